@@ -1,0 +1,157 @@
+"""Messages to and from framed bytes."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Generic, TypeVar
+
+from msgspec import UNSET, Struct
+
+from ._cbor import MAX_ITEMS, decode_cbor, encode_cbor, encode_nested
+from ._errors import ProtocolValidationError, convert
+from ._frames import MAX_FRAME_LENGTH, FrameDecoder, frame
+from ._messages import (
+    Attachment,
+    Cancel,
+    ClientHello,
+    ClientMessage,
+    HelloError,
+    Request,
+    Response,
+    ServerHello,
+    ServerMessage,
+    ServiceUpdate,
+)
+
+MessageT = TypeVar("MessageT")
+
+
+def by_tag(*kinds: type[Struct]) -> dict[Any, type[Struct]]:
+    # Choosing the type here is several times faster than having msgspec resolve a union at each call.
+    return {kind.__struct_config__.tag: kind for kind in kinds}
+
+
+_FROM_CLIENT = by_tag(ClientHello, Request, Cancel)
+_FROM_SERVER = by_tag(ServerHello, HelloError, Response, ServiceUpdate, Attachment)
+
+
+def convert_tagged(value: Any, kinds: Mapping[Any, type[Struct]]) -> Any:
+    tag = value.get("type") if type(value) is dict else None
+    if type(tag) is not str or tag not in kinds:
+        raise ProtocolValidationError("schema", f"expected a map whose `type` is one of {', '.join(kinds)}")
+    return convert(value, kinds[tag])
+
+
+class _MessageDecoder(Generic[MessageT]):
+    __slots__ = ("_frames", "_max_items")
+    _kinds: ClassVar[dict[Any, type[Struct]]]
+
+    def __init__(self, max_frame_length: int = MAX_FRAME_LENGTH, max_items: int = MAX_ITEMS) -> None:
+        self._frames = FrameDecoder(max_frame_length)
+        self._max_items = max_items
+
+    def push(self, chunk: bytes) -> list[MessageT]:
+        """Return the messages that `chunk` completes. An error holds those ahead of the bad frame in `messages`."""
+        failure = None
+        try:
+            payloads = self._frames.push(chunk)
+        except ProtocolValidationError as error:
+            failure, payloads = error, list(error.messages)
+        messages: list[MessageT] = []
+        for payload in payloads:
+            try:
+                messages.append(convert_tagged(decode_cbor(payload, max_items=self._max_items), self._kinds))
+            except ProtocolValidationError as error:
+                error.frame_length = len(payload)
+                failure = self._frames._fail(error)
+                break
+        if failure is not None:
+            failure.messages = messages
+            raise failure
+        return messages
+
+    def end(self) -> None:
+        """Say that the stream is over. Raises if it stopped inside a frame."""
+        self._frames.end()
+
+
+class ClientMessageDecoder(_MessageDecoder[ClientMessage]):
+    """Decodes what a client sends. Once it has raised, it always raises: make a new one."""
+
+    __slots__ = ()
+    _kinds = _FROM_CLIENT
+
+
+class ServerMessageDecoder(_MessageDecoder[ServerMessage]):
+    """Decodes what a server sends. Once it has raised, it always raises: make a new one."""
+
+    __slots__ = ()
+    _kinds = _FROM_SERVER
+
+
+def encode_client_message(message: ClientMessage | dict[str, Any]) -> bytes:
+    """One frame, from a decoded message or from a dict in the wire's form."""
+    return _encode(message, _FROM_CLIENT)
+
+
+def encode_server_message(message: ServerMessage | dict[str, Any]) -> bytes:
+    """One frame, from a decoded message or from a dict in the wire's form."""
+    return _encode(message, _FROM_SERVER)
+
+
+def _encode(message: Any, kinds: dict[Any, type[Struct]]) -> bytes:
+    value = _as_map(message) if isinstance(message, Struct) else message
+    encoded = frame(encode_cbor(value))
+    if isinstance(value, dict) and isinstance(version := value.get("version"), float) and version.is_integer():
+        value = {**value, "version": int(version)}
+    convert_tagged(value, kinds)
+    return encoded
+
+
+def _as_map(message: Struct) -> dict[str, Any]:
+    # Not msgspec.to_builtins, which would turn bytes and dates in a payload into text instead of refusing them.
+    tag = message.__struct_config__.tag
+    fields: dict[str, Any] = {} if tag is None else {"type": tag}
+    for name, key in zip(message.__struct_fields__, message.__struct_encode_fields__, strict=True):
+        if (value := getattr(message, name)) is not UNSET:
+            fields[key] = _as_map(value) if isinstance(value, Struct) else value
+    return fields
+
+
+# The hot messages are joined from parts, so that a payload is encoded once however many envelopes carry it.
+
+
+def _keys(*texts: str) -> bytes:
+    return b"".join(map(encode_cbor, texts))
+
+
+_REQUEST_HEAD = b"\xa4" + _keys("type", "request", "id")
+_TARGET_KEY, _CALL_KEY, _UPDATE_KEY = _keys("target"), _keys("call"), _keys("update")
+_RESPONSE_HEAD = _keys("type", "response", "id")
+_OK = _keys("ok") + b"\xf5"
+_OK_RESULT = _OK + _keys("result")
+_UPDATE_HEAD = b"\xa3" + _keys("type", "service_update", "subscriptionId")
+
+
+def encode_payload(value: Any) -> bytes:
+    """A call, target, result or update, ready for its envelope."""
+    return encode_nested(value, 1)
+
+
+def _text(text: str) -> bytes:
+    if len(text) < 24 and text.isascii():
+        return (chr(0x60 + len(text)) + text).encode()
+    return encode_cbor(text)
+
+
+def request_frame(request_id: str, target: bytes, call: bytes) -> bytes:
+    return frame(b"".join((_REQUEST_HEAD, _text(request_id), _TARGET_KEY, target, _CALL_KEY, call)))
+
+
+def result_frame(request_id: str, result: bytes | None) -> bytes:
+    if result is None:
+        return frame(b"".join((b"\xa3", _RESPONSE_HEAD, _text(request_id), _OK)))
+    return frame(b"".join((b"\xa4", _RESPONSE_HEAD, _text(request_id), _OK_RESULT, result)))
+
+
+def update_head(subscription_id: str) -> bytes:
+    """What goes between the length prefix and the update in each `service_update` of a subscription."""
+    return _UPDATE_HEAD + _text(subscription_id) + _UPDATE_KEY

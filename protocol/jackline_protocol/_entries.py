@@ -1,0 +1,234 @@
+"""The entries that the agent keeps in a session's journal. They are also what the transcript shows."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+StopReason = Literal[
+    "complete", "length", "max_turns", "budget", "loop", "blocked", "timeout", "aborted", "interrupted", "error"
+]
+
+
+class Record(Struct, rename="camel", kw_only=True):
+    """Unknown fields are ignored, so that an older reader can follow a newer writer."""
+
+
+class Image(Record, kw_only=True, forbid_unknown_fields=True):
+    data: str  # base64
+    mime_type: Annotated[str, Meta(pattern=r"^image/(png|jpeg|gif|webp)\Z")]
+
+
+class Usage(Record, kw_only=True):
+    """Tokens as the provider counted them. `input` includes both cache figures, `output` includes `reasoning`."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+    cost: float | None = None  # US dollars; None when a price is unknown
+
+
+class Thinking(Record, kw_only=True, omit_defaults=True):
+    text: str
+    signature: str | None = None
+    redacted: str | None = None  # the provider's opaque form of a hidden block
+
+
+class ToolCall(Record, kw_only=True, omit_defaults=True):
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    malformed: str | None = None  # the model's text, when it was no usable JSON object
+
+
+class Verification(Record, kw_only=True):
+    """A read of the world that checks a tool's claim. `confirmed` is None when the read could not tell."""
+
+    source: str
+    answer: str
+    confirmed: bool | None
+
+
+class Entry(Record, kw_only=True, tag_field="type"):
+    """The journal sets `id` and `time` (epoch milliseconds)."""
+
+    id: int = 0
+    time: int = 0
+    run_id: str | None = None
+
+
+class Config(Entry, kw_only=True, tag="config"):
+    """Settings that change from here on."""
+
+    settings: dict[str, Any]
+
+
+class Queued(Entry, kw_only=True, tag="queued"):
+    """An accepted input that waits: a run of its own, or words for the run under way."""
+
+    input_id: str
+    kind: Literal["prompt", "steer", "compact"]
+    text: str
+    images: list[Image] = []
+
+
+class Dropped(Entry, kw_only=True, tag="dropped"):
+    """A steering input that never reached the model."""
+
+    input_id: str
+    reason: str
+
+
+class RunStart(Entry, kw_only=True, tag="run_start"):
+    kind: Literal["prompt", "compact"] = "prompt"
+    instructions: str = ""  # for a compaction
+
+
+class Preamble(Entry, kw_only=True, tag="preamble"):
+    """What precedes the messages in each request from here on."""
+
+    system: str
+    situation: str
+    tools: list[dict[str, Any]]
+
+
+class User(Entry, kw_only=True, tag="user"):
+    input_id: str
+    text: str
+    images: list[Image] = []
+
+
+class Draft(Entry, kw_only=True, tag="draft"):
+    """More text of an answer under way, kept in case the server dies."""
+
+    draft_id: str
+    text: str
+
+
+class ModelCall(Entry, kw_only=True):
+    draft_id: str = ""
+    provider: str = ""
+    model: str = ""
+    text: str = ""
+    usage: Usage | None = None
+    latency_ms: int = 0
+    request_hash: str = ""
+    raw_stop_reason: str | None = None
+
+
+class Assistant(ModelCall, kw_only=True, tag="assistant"):
+    finish: str
+    thinking: list[Thinking] = []
+    tool_calls: list[ToolCall] = []
+
+
+class FailedAttempt(ModelCall, kw_only=True, tag="failed_attempt"):
+    """A model call that gave no answer. Its text is evidence, and never part of the context."""
+
+    kind: str
+    error: str
+    raw_error: str | None = None
+    purpose: Literal["turn", "summary"] = "turn"
+
+
+class Question(Entry, kw_only=True, tag="question"):
+    """The run waits for a person."""
+
+    question_id: str
+    kind: Literal["approval", "question", "verdict"]
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+    text: str
+    preview: str | None = None
+
+
+class Answer(Entry, kw_only=True, tag="answer"):
+    question_id: str
+    call_id: str
+    tool: str
+    decision: str
+    text: str = ""
+
+
+class ToolStart(Entry, kw_only=True, tag="tool_start"):
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class ToolIntent(Entry, kw_only=True, tag="tool_intent"):
+    """What a tool is about to do, in enough detail to tell after a crash whether it did."""
+
+    call_id: str
+    intent: dict[str, Any]
+
+
+class ToolEnd(Entry, kw_only=True, tag="tool_result"):
+    call_id: str
+    tool: str
+    text: str
+    is_error: bool = False
+    effect_unknown: bool = False
+    output_size: int = 0
+    output_hash: str = ""
+    output_file: str | None = None
+    diff: str | None = None
+    files: dict[str, str] = {}
+    verification: Verification | None = None
+    latency_ms: int = 0
+
+
+class Compaction(ModelCall, kw_only=True, tag="compaction"):
+    """`text` stands in for the messages before `first_kept`, except the first request."""
+
+    first_kept: int
+    first_request: int
+    trigger: Literal["threshold", "manual", "overflow"]
+    tokens_before: int  # the provider's last count, plus an estimate for what followed it
+
+
+class Notice(Entry, kw_only=True, tag="notice"):
+    """The server speaks. The model hears it only when `to_model` is set."""
+
+    kind: str
+    text: str
+    to_model: bool = False
+
+
+class AbortRequested(Entry, kw_only=True, tag="abort"):
+    pass
+
+
+class RunEnd(Entry, kw_only=True, tag="run_end"):
+    stop_reason: StopReason
+    error: str | None = None
+    raw_error: str | None = None
+    raw_stop_reason: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    answer: int | None = None  # the id of the run's last assistant entry
+
+
+AgentEntry = (
+    Config
+    | Queued
+    | Dropped
+    | RunStart
+    | Preamble
+    | User
+    | Draft
+    | Assistant
+    | FailedAttempt
+    | Question
+    | Answer
+    | ToolStart
+    | ToolIntent
+    | ToolEnd
+    | Compaction
+    | Notice
+    | AbortRequested
+    | RunEnd
+)

@@ -1,0 +1,1 @@
+"""The coding agent, hosted as two session services."""

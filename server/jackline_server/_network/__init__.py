@@ -1,0 +1,1 @@
+"""Listeners and connections: bytes in, calls out."""

@@ -1,0 +1,1 @@
+"""The open sessions, and the services that manage them."""

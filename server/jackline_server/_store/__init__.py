@@ -1,0 +1,1 @@
+"""Durable sessions, journals and receipts."""
