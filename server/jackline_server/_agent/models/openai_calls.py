@@ -1,0 +1,109 @@
+"""Tool calls, put together from the pieces that chat completion servers stream.
+
+Only OpenAI itself can be trusted to number the pieces, so ids, names and the JSON count as evidence too.
+"""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Struct
+
+from jackline_protocol._entries import ToolCall
+
+from .arguments import parse_call
+
+
+class Function(Struct):
+    name: str | None = None
+    arguments: Any = None
+
+
+class Piece(Struct):
+    index: int | None = None
+    id: str | int | None = None
+    type: str | None = None
+    function: Function | None = None
+
+
+@dataclass(slots=True)
+class _Call:
+    id: str = ""
+    name: str = ""
+    parts: list[str] = field(default_factory=list)
+
+    def is_whole(self) -> bool:
+        if not (self.parts and "".join(self.parts[-4:]).rstrip().endswith(("}", '}"'))):
+            return False
+        try:
+            json.loads("".join(self.parts), strict=False)
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+
+class CallAssembler:
+    def __init__(self) -> None:
+        self._calls: list[_Call] = []
+        self._by_index: dict[int | None, _Call] = {}
+        self._by_id: dict[tuple[int | None, str], _Call] = {}
+
+    def add(self, piece: Piece, *, whole: bool = False) -> list[str]:
+        """Take a piece, which is a call of its own if `whole`. Returns the text that this added."""
+        function = piece.function or Function()
+        call_id, name, text = str(piece.id or ""), function.name or "", _as_text(function.arguments)
+        call = self._by_id.get((piece.index, call_id)) or self._by_index.get(piece.index)
+        if call is None and piece.index is None and self._calls:
+            call = self._calls[-1]
+
+        if call is None or whole:
+            call = self._open()
+        elif name and call.name and name != call.name:
+            if piece.id or piece.type or call.parts or piece.index is None:
+                call = self._open()
+            else:
+                name = call.name + name  # the name itself comes in pieces
+        elif name and call_id and call.id and call_id != call.id and not _goes_on(call, text):
+            call = self._open()
+        elif text.lstrip().startswith(("{", '"{')) and call.is_whole():
+            before = "".join(call.parts)
+            same_call = call_id == call.id if call_id else not name
+            if same_call and before in ("{}", text):  # a placeholder, or the call said once more
+                call.parts.clear()
+            else:
+                name = name or call.name
+                call = self._open()
+
+        added = [text]
+        if name and name != call.name:
+            call.name = name
+            added.append(name)
+        if call_id and not call.id:
+            call.id = call_id
+            self._by_id[piece.index, call_id] = call
+            added.append(call_id)
+        if text:
+            call.parts.append(text)
+        self._by_index[piece.index] = call
+        return added
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def calls(self) -> list[ToolCall]:
+        return [parse_call(call.id, call.name, "".join(call.parts)) for call in self._calls if call.name or call.parts]
+
+    def _open(self) -> _Call:
+        self._calls.append(_Call())
+        return self._calls[-1]
+
+
+def _goes_on(call: _Call, text: str) -> bool:
+    """Whether `text` continues the call in spite of its new id: some servers make one up for every piece."""
+    return bool(text and call.parts) and not text.lstrip().startswith(("{", '"{'))
+
+
+def _as_text(arguments: Any) -> str:
+    if arguments is None:
+        return ""
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)

@@ -1,0 +1,163 @@
+"""A stand-in for a model: it plays turns from a file, for demos and tests."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import trio
+from msgspec import Meta, Struct
+
+from jackline_protocol._entries import Thinking, Usage
+from jackline_protocol._text import clean_text, decode_saved_text
+
+from .arguments import parse_call
+from .base import FailureKind, Finish, ModelError, ModelRequest, Provider, Reply
+
+SUMMARY = "This summary is scripted: no model read the conversation."
+
+_Seconds = Annotated[float, Meta(ge=0, le=86_400)]
+_Tokens = Annotated[int, Meta(ge=0, lt=2**32)]
+_WORDS = re.compile(r"\s*\S+|\s+")
+_GAP = re.compile(r"[\s,]*")
+
+
+class _Strict(Struct, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class _Call(_Strict):
+    name: str
+    arguments: dict[str, Any] | str = {}  # text is read as a model's would be, so it can be malformed
+    id: str | None = None
+
+
+class _Failure(_Strict):
+    kind: Literal[FailureKind, "stall"]
+    message: str = "The script fails here on purpose."
+    text: str = ""
+    retry_after: _Seconds | None = None
+
+
+class _Usage(_Strict):
+    input: _Tokens = 0
+    output: _Tokens = 0
+    cache_read: _Tokens = 0
+    cache_write: _Tokens = 0
+    reasoning: _Tokens = 0
+
+
+class _Turn(_Strict):
+    text: str = ""
+    thinking: str = ""
+    tool_calls: list[_Call] = []
+    finish: Finish | None = None
+    usage: _Usage = msgspec.field(default_factory=_Usage)
+    delay: _Seconds = 0
+    failures: list[_Failure] = []
+    repeat: bool = False
+
+
+class _Position(Struct):
+    purpose: str
+    turn: int
+    attempt: int
+
+
+class ScriptProvider(Provider):
+    """Keeps no state: the request says which turn and attempt to play, so every session starts at the top."""
+
+    name = "script"
+
+    def __init__(self, source: str | os.PathLike[str] | Sequence[Mapping[str, Any]]) -> None:
+        if isinstance(source, str | os.PathLike):
+            label, self.model = os.fspath(source), clean_text(Path(source).name)
+            values = _read(Path(source))
+        else:
+            label = self.model = "inline"
+            values = ((f"turn {number}", value) for number, value in enumerate(source, 1))
+        try:
+            self._turns = _check(list(values))
+        except ValueError as error:
+            raise ValueError(f"script {label}: {error}") from None
+
+    def encode(self, request: ModelRequest) -> bytes:
+        return msgspec.json.encode(request)
+
+    async def stream(self, body: bytes, reply: Reply) -> None:
+        await trio.lowlevel.checkpoint()
+        at = msgspec.json.decode(body, type=_Position)
+        turn = _Turn(text=SUMMARY) if at.purpose == "summary" else self._turn(at.turn)
+        if at.attempt < len(turn.failures):
+            failure = turn.failures[at.attempt]
+            await _say(failure.text, reply.on_text, reply, turn.delay)
+            if failure.kind == "stall":
+                await trio.sleep_forever()
+            raise ModelError(failure.kind, clean_text(failure.message), retry_after=failure.retry_after)
+
+        if turn.thinking:
+            await _say(turn.thinking, reply.on_thinking, reply, turn.delay)
+            reply.thinking.append(Thinking(text=clean_text(turn.thinking)))
+        await _say(turn.text, reply.on_text, reply, turn.delay)
+        for number, call in enumerate(turn.tool_calls):
+            text = call.arguments if isinstance(call.arguments, str) else json.dumps(call.arguments)
+            call_id = f"call_{at.turn}_{number}" if call.id is None else call.id
+            reply.tool_calls.append(parse_call(call_id, call.name, text))
+        reply.usage = Usage(**msgspec.structs.asdict(turn.usage), cost=0.0)
+        reply.raw_stop_reason = reply.finish = turn.finish or ("tool_calls" if turn.tool_calls else "stop")
+
+    def _turn(self, index: int) -> _Turn:
+        if index >= len(self._turns) and not self._turns[-1].repeat:
+            remedy = 'start a new session, add turns, or give the last one "repeat": true'
+            raise ModelError("fatal", f"The script {self.model} has no turn {index + 1}; {remedy}.")
+        return self._turns[min(index, len(self._turns) - 1)]
+
+
+async def _say(text: str, emit: Callable[[str], None], reply: Reply, delay: float) -> None:
+    for number, word in enumerate(_WORDS.findall(clean_text(text))):
+        await trio.sleep(delay if number else 0)
+        reply.on_activity()
+        emit(word)
+
+
+def _check(values: list[tuple[str, Any]]) -> list[_Turn]:
+    if not values:
+        raise ValueError('it holds no turns; write one on each line, such as {"text": "Hello"}')
+    turns = []
+    for place, value in values:
+        try:
+            turns.append(msgspec.convert(value, _Turn))
+        except msgspec.ValidationError as error:
+            raise ValueError(f"{place}: {error}") from None
+        if turns[-1].repeat and len(turns) < len(values):
+            raise ValueError(f"{place}: only the last turn can repeat")
+    return turns
+
+
+def _read(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each turn of a file, with the line where it starts."""
+    try:
+        text = decode_saved_text(path.read_bytes())
+    except OSError as error:
+        raise ValueError(f"cannot read it: {error.strerror}") from None
+    at, end, line = 0, len(text), 1
+    start: int | None = None
+    decode = json.JSONDecoder().raw_decode
+    try:
+        if text.lstrip().startswith("["):
+            json.loads(text)  # checks the commas, which the walk below only skips
+            at, end = text.index("[") + 1, text.rindex("]")
+        while (gap := _GAP.match(text, at)) and gap.end() < end:
+            line += text.count("\n", start, gap.end())
+            start = gap.end()
+            value, at = decode(text, start)
+            yield f"line {line}", value
+    except json.JSONDecodeError as error:
+        # The parser notices an unclosed turn only on a later line, so name where the turn starts as well.
+        hint = f" (the turn starts on line {line})" if start is not None and error.lineno != line else ""
+        raise ValueError(f"line {error.lineno}: not valid JSON: {error.msg}{hint}") from None
+    except RecursionError:
+        raise ValueError(f"line {line}: nested too deeply") from None

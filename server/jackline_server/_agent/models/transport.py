@@ -1,0 +1,190 @@
+"""One streamed POST to a model server, with every failure turned into a `ModelError`."""
+
+import ipaddress
+import math
+import ssl
+from collections.abc import Mapping
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Protocol
+from urllib.parse import SplitResult, urlsplit
+
+import trio
+
+from jackline_protocol._text import clean_text
+
+from .base import ModelError
+from .failures import classify
+
+if TYPE_CHECKING:
+    import httpx2
+
+MAX_REPLY_BYTES = 4 * 2**20
+_MAX_EVENT_BYTES = 4 * MAX_REPLY_BYTES  # a whole reply may come as one event, swollen by JSON's escapes
+_MAX_ERROR_BYTES = 64 * 2**10
+_MAX_MESSAGE_CHARS = 600
+_MAX_RAW_CHARS = 4096
+_LINGER_SECONDS = 0.25
+
+
+class Reader(Protocol):
+    """Builds one reply from one vendor's events."""
+
+    settled: bool  # the outcome is known, so the rest of the stream is not waited for
+
+    def read_event(self, name: str, data: str) -> None:
+        """Take an event. A body that was not streamed comes as one event named "body"."""
+
+    def end(self, cause: ModelError) -> None:
+        """The stream is over. Raise `cause`, or a better error, unless the reply is whole."""
+
+
+def too_large() -> ModelError:
+    return ModelError("fatal", f"The model's reply passed the limit of {MAX_REPLY_BYTES >> 20} MiB; ask for less.")
+
+
+def unreadable(raw: str) -> ModelError:
+    return ModelError("fatal", "The model server's answer is not in this provider's format; check --base-url.", raw=raw)
+
+
+class Endpoint:
+    """`path` under `base_url`. `key` is struck from every error."""
+
+    def __init__(self, base_url: str, path: str, headers: Mapping[str, str], key: str | None) -> None:
+        if key and not (key.isascii() and key.isprintable()):
+            raise ValueError("the API key holds characters that no key has; copy it again")
+        parts = _split(base_url)
+        self.host = parts.hostname or ""
+        self._parts = parts._replace(path=parts.path.rstrip("/").removesuffix(path) + path)
+        self._headers = {"content-type": "application/json", "user-agent": "jackline", **headers}
+        self._key = key
+        self._client: httpx2.AsyncClient | None = None
+        self._opening = trio.Lock()
+
+    async def post(self, body: bytes, reader: Reader) -> None:
+        try:
+            reader.end(await self._exchange(body, reader))
+            return
+        except ModelError as error:
+            message = " ".join(self._scrub(error.message, _MAX_MESSAGE_CHARS).split())
+            raw = error.raw and self._scrub(error.raw, _MAX_RAW_CHARS)
+            failure = ModelError(error.kind, message, raw=raw, retry_after=error.retry_after)
+        raise failure  # out here, so that the original, which may quote the key, is not chained to it
+
+    async def aclose(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            await client.aclose()
+
+    async def _exchange(self, body: bytes, reader: Reader) -> ModelError:
+        """Feed `reader`. Returns what to blame if its reply proves unfinished."""
+        async with self._opening:
+            client = self._client = self._client or await trio.to_thread.run_sync(self._open)
+
+        import httpx2
+
+        url, server = self._parts.geturl(), self._parts.netloc
+        try:
+            async with client.sse(url, method="POST", content=body, max_event_size=_MAX_EVENT_BYTES) as events:
+                await _read(events, reader)
+        except httpx2.SSEError:
+            raise too_large() from None
+        except httpx2.InvalidURL as error:
+            raise ModelError("fatal", "The base URL is not valid; check --base-url.", raw=str(error)) from None
+        except httpx2.RequestError as error:
+            raw = f"{type(error).__name__}: {error}"
+            if _untrusted(error):
+                remedy = "check --base-url, or name its authority in SSL_CERT_FILE"
+                return ModelError("blocked", f"The certificate of {server} is not trusted; {remedy}.", raw=raw)
+            if isinstance(error, httpx2.ConnectError | httpx2.ProxyError):
+                remedy = "check that it is running, the network and --base-url"
+                return ModelError("transient", f"Cannot reach the model server at {server}; {remedy}.", raw=raw)
+            return ModelError("transient", f"The link to {server} broke before the answer ended; try again.", raw=raw)
+        return ModelError("transient", "The model server closed the stream before the answer ended; try again.")
+
+    def _open(self) -> "httpx2.AsyncClient":
+        """Runs on a thread: the import and the certificates would hold up every session."""
+        import httpx2
+
+        # Plain HTTP gets a context that trusts nothing, which costs nothing to make.
+        verify = self._parts.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32)  # no session queues behind another
+        try:
+            # Given a transport, the client ignores the environment's proxies.
+            direct = httpx2.AsyncHTTPTransport(verify=verify, limits=limits) if _is_local(self.host) else None
+            return httpx2.AsyncClient(
+                headers=self._headers, timeout=None, verify=verify, limits=limits, transport=direct
+            )
+        except (ValueError, ImportError, OSError, httpx2.InvalidURL) as error:
+            remedy = "check HTTP_PROXY, HTTPS_PROXY, ALL_PROXY (SOCKS needs the socksio package) and SSL_CERT_FILE"
+            # Only the error's type: its text can hold the proxy's password.
+            raise ModelError("blocked", f"Cannot set up HTTP; {remedy}.", raw=type(error).__name__) from None
+
+    def _scrub(self, text: str, limit: int) -> str:
+        if self._key:
+            text = text.replace(self._key, "[key]").replace(self._key.replace("/", "\\/"), "[key]")
+        return clean_text(text[:limit]).replace("\0", "\ufffd") + ("…" if len(text) > limit else "")
+
+
+async def _read(events: "httpx2.EventSource", reader: Reader) -> None:
+    response = events.response
+    if not response.is_success:
+        body = await _read_up_to(response, _MAX_ERROR_BYTES)
+        raise classify(body.decode(errors="replace"), response.status_code, response.headers)
+    if "text/event-stream" not in response.headers.get("content-type", "").lower():
+        body = await _read_up_to(response, _MAX_EVENT_BYTES)
+        if len(body) > _MAX_EVENT_BYTES:
+            raise too_large()
+        reader.read_event("body", body.decode("utf-8-sig", "replace"))
+        return
+    response.encoding = "utf-8"
+    with trio.CancelScope() as scope:
+        async for event in events:
+            reader.read_event(event.event, event.data)
+            # Reading on for a moment saves the connection for the next request, and keeps what follows an error.
+            if reader.settled and scope.deadline == math.inf:
+                scope.relative_deadline = _LINGER_SECONDS
+
+
+async def _read_up_to(response: "httpx2.Response", limit: int) -> bytearray:
+    """Stops at the first chunk that passes `limit`."""
+    import httpx2
+
+    body = bytearray()
+    try:
+        async with aclosing(response.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                body += chunk
+                if len(body) > limit:
+                    break
+    except httpx2.RequestError:
+        if response.is_success:  # an error's status counts even when its body is cut short
+            raise
+    return body
+
+
+def _split(base_url: str) -> SplitResult:
+    """The errors do not quote the URL, which may hold a secret."""
+    try:
+        parts = urlsplit(base_url.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("the base URL is not valid; it should look like http://localhost:11434/v1")
+    if "@" in parts.netloc:
+        raise ValueError("the base URL must not hold a user name or password; give the server's key as the API key")
+    return parts
+
+
+def _is_local(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+def _untrusted(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
