@@ -1,0 +1,16 @@
+"""The tools that every session has."""
+
+from typing import Any
+
+from .base import Tool
+from .bash import Bash
+from .change import PathLocks
+from .edit import Edit
+from .read import Read
+from .write import Write
+
+
+def builtin_tools() -> list[Tool[Any]]:
+    """Call it once for a server: the tools share its file locks. The order is fixed, for the prompt cache."""
+    locks = PathLocks()
+    return [Read(), Write(locks), Edit(locks), Bash()]

@@ -1,0 +1,126 @@
+"""What `write` and `edit` share: checking, recording and making one change to one file."""
+
+import abc
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+from weakref import WeakValueDictionary
+
+import trio
+from msgspec import Struct
+
+from .atomic import replace_file
+from .base import Tool, ToolContext, ToolError, ToolResult
+from .encoding import MAX_FILE_BYTES, Encoding
+from .lines import unified_diff
+from .output import printable
+from .paths import PathArgument, is_present, on_thread, resolve
+
+PathLocks = WeakValueDictionary[Path, trio.Lock]
+
+
+class ChangeArguments(Struct, rename="camel", forbid_unknown_fields=True):
+    path: PathArgument
+
+
+ChangeT = TypeVar("ChangeT", bound=ChangeArguments)
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    data: bytes
+    before: str | None  # a hash; None when there is no file
+    after: str | None
+    diff: str
+
+
+class ChangeTool(Tool[ChangeT]):
+    risk = "write"
+
+    def __init__(self, locks: PathLocks) -> None:
+        self._locks = locks
+
+    @abc.abstractmethod
+    def revise(self, context: ToolContext, arguments: ChangeT, path: Path, text: str | None) -> str:
+        """The file's new text, given its present one, if any. Runs on a thread."""
+
+    async def preview(self, context: ToolContext, arguments: ChangeT) -> str:
+        name = arguments.path
+        return await on_thread(name, lambda: self._plan(context, arguments, resolve(name, context.workspace)).diff)
+
+    async def run(self, context: ToolContext, arguments: ChangeT) -> ToolResult:
+        name = arguments.path
+        path = await on_thread(name, lambda: resolve(name, context.workspace))
+        async with self._locks.setdefault(path, trio.Lock()):
+            plan = await on_thread(name, lambda: self._plan(context, arguments, path))
+            intent = {"path": str(path), "before": plan.before, "after": plan.after}
+            if plan.before != plan.after:
+                await context.record_intent(intent)
+                await on_thread(name, lambda: _apply(context, name, path, plan))
+        return _result(name, intent, plan.diff)
+
+    async def settle(
+        self, context: ToolContext, arguments: ChangeT, intent: dict[str, Any] | None
+    ) -> ToolResult | Literal["not_done", "unknown"]:
+        if intent is None:
+            return "not_done"
+        name, path = arguments.path, Path(intent["path"])
+        try:
+            now = await on_thread(name, lambda: _hash(_load(path, name)))
+            if now == intent["after"]:
+                return _result(name, intent, None)
+            await on_thread(name, lambda: _draft(context, path).unlink(missing_ok=True))
+        except ToolError:
+            return "unknown"
+        return "not_done" if now == intent["before"] else "unknown"
+
+    def _plan(self, context: ToolContext, arguments: ChangeT, path: Path) -> _Plan:
+        name = arguments.path
+        data = _load(path, name)
+        before = _hash(data)
+        if name.endswith("/"):
+            raise ToolError(f"{name} names a directory, not a file")
+        if before is not None:
+            if context.seen_files.get(str(path), before) != before:
+                raise ToolError(f"{name} has changed since you last read or wrote it; read it again first")
+            if not os.access(path, os.W_OK):  # a rename would get round the file's mode
+                raise ToolError(f"{name} is read-only")
+        encoding = Encoding.detect(data or b"", name)
+        old = None if data is None else encoding.decode(data, name)
+        new = self.revise(context, arguments, path, old)
+        data = encoding.encode(new, name)
+        return _Plan(data, before, _hash(data), unified_diff(str(path.relative_to(context.workspace)), old, new))
+
+
+def _apply(context: ToolContext, name: str, path: Path, plan: _Plan) -> None:
+    # The lock does not hold back editors and shells, and recording the intent took time.
+    if resolve(name, context.workspace) != path or _hash(_load(path, name)) != plan.before:
+        raise ToolError(f"{name} was changed by something else just now; read it again first")
+    replace_file(path, plan.data, _draft(context, path))
+
+
+def _draft(context: ToolContext, path: Path) -> Path:
+    """Named after the call, so that `settle` finds one that a crash left."""
+    call = hashlib.sha256(printable(f"{context.session_id}:{context.idempotency_key}:{path}").encode())
+    return path.with_name(f".jackline-{call.hexdigest()[:16]}.tmp")
+
+
+def _load(path: Path, name: str) -> bytes | None:
+    if not is_present(path, name):
+        return None
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ToolError(f"{name} is over the {MAX_FILE_BYTES >> 20} MiB that this tool can change; use bash")
+    return path.read_bytes()
+
+
+def _hash(data: bytes | None) -> str | None:
+    return None if data is None else hashlib.sha256(data).hexdigest()
+
+
+def _result(name: str, intent: dict[str, Any], diff: str | None) -> ToolResult:
+    files = {intent["path"]: intent["after"]}
+    if intent["before"] == intent["after"]:
+        return ToolResult(f"{name} already has this content; nothing changed.", files=files)
+    return ToolResult(f"{'Changed' if intent['before'] else 'Created'} {name}.", diff=diff, files=files)

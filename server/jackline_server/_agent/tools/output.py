@@ -1,0 +1,121 @@
+"""A tool's output: valid text, in bounded memory, with the overflow in a file."""
+
+import codecs
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from jackline_protocol._text import clean_text
+
+EXCERPT_BYTES = 32 * 1024
+_BATCH = 1024 * 1024
+_LIVE_CHARACTERS = 4096
+
+
+def printable(text: str) -> str:
+    """Without lone surrogates and NUL, which the wire or a store would refuse."""
+    return clean_text(text).replace("\0", "\N{SYMBOL FOR NULL}")
+
+
+@dataclass(frozen=True, slots=True)
+class Captured:
+    """`size` and `sha256` are of the whole cleaned output as UTF-8, however little of it was kept."""
+
+    text: str
+    size: int
+    sha256: str
+    file: Path | None
+
+
+class Output:
+    def __init__(
+        self,
+        spool: Path,
+        on_text: Callable[[str], None],
+        *,
+        excerpt_bytes: int = EXCERPT_BYTES,
+        file_bytes: int = 64 * 1024 * 1024,
+    ) -> None:
+        self._spool = spool
+        self._on_text = on_text
+        self._excerpt_bytes = excerpt_bytes
+        self._file_bytes = file_bytes
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._hash = hashlib.sha256()
+        self._size = 0
+        self._head = self._tail = b""
+        self._unsaved = bytearray()
+        self._saved = 0
+        self._failure: str | None = None
+        self._lock = trio.Lock()
+
+    async def write(self, data: bytes | str) -> None:
+        """Add to the output. All of `data` is kept even if this raises `Cancelled`."""
+        with trio.CancelScope(shield=True):
+            async with self._lock:
+                for start in range(0, len(data), _BATCH):
+                    piece = data[start : start + _BATCH]
+                    if isinstance(piece, str):
+                        self._add(self._decoder.decode(b"", final=True) + piece)
+                    else:
+                        self._add(self._decoder.decode(piece))
+                    if len(self._unsaved) >= _BATCH:
+                        await self._save()
+        await trio.lowlevel.checkpoint_if_cancelled()
+
+    async def finish(self) -> Captured:
+        async with self._lock:
+            self._add(self._decoder.decode(b"", final=True))
+            await self._save()
+        text = self._excerpt() if self._size > self._excerpt_bytes else self._head.decode()
+        return Captured(text, self._size, self._hash.hexdigest(), self._spool if self._saved else None)
+
+    def _add(self, text: str) -> None:
+        if not text:
+            return
+        text = printable(text)
+        data = text.encode()
+        self._hash.update(data)
+        self._head += data[: self._excerpt_bytes - len(self._head)]
+        self._tail = (self._tail + data)[-self._excerpt_bytes :]
+        if self._failure is None and (room := self._file_bytes - self._size) > 0:
+            self._unsaved += data if len(data) <= room else _whole_characters(data[:room]).encode()
+        self._size += len(data)
+        self._on_text(text[-_LIVE_CHARACTERS:])
+
+    async def _save(self) -> None:
+        if self._unsaved and self._size > self._excerpt_bytes:
+            try:
+                await trio.to_thread.run_sync(self._append)
+            except OSError as error:
+                self._failure = error.strerror or type(error).__name__
+            self._unsaved.clear()
+
+    def _append(self) -> None:
+        self._spool.parent.mkdir(0o700, parents=True, exist_ok=True)
+        # A repeated call starts its file afresh.
+        mode = "ab" if self._saved else "wb"
+        with open(self._spool, mode, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(self._unsaved)
+        self._saved += len(self._unsaved)
+
+    def _excerpt(self) -> str:
+        kept = "All of it is in" if self._saved == self._size else f"Only the first {self._saved:,} bytes are in"
+        note = f"Output cut here: {self._size:,} bytes in all."
+        if self._failure:
+            note += f" Saving it failed: {self._failure}."
+        elif self._size > self._file_bytes:
+            note += f" The file stops at its limit of {self._file_bytes:,} bytes."
+        if self._saved:
+            note += f" {kept} {self._spool} (page it with `read`, using offset and limit)."
+        marker = printable(f"\n[... {note} ...]\n")
+        half = max(0, self._excerpt_bytes - len(marker.encode())) // 2
+        return _whole_characters(self._head[:half]) + marker + _whole_characters(self._tail[len(self._tail) - half :])
+
+
+def _whole_characters(data: bytes) -> str:
+    return data.decode(errors="ignore")

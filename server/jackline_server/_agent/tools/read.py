@@ -1,0 +1,81 @@
+"""The `read` tool."""
+
+import hashlib
+import io
+from typing import Annotated, TextIO
+
+import trio
+from msgspec import Meta, Struct
+
+from .base import Tool, ToolContext, ToolError, ToolResult
+from .encoding import MAX_FILE_BYTES, Encoding
+from .output import EXCERPT_BYTES, printable
+from .paths import PathArgument, is_present, no_such_file, on_thread, resolve
+
+_PAGE_BYTES = EXCERPT_BYTES - 512  # leaves room for the notes
+_LINE_CHARACTERS = 7500  # fits a page even at four bytes each
+
+
+class ReadArguments(Struct, rename="camel", forbid_unknown_fields=True):
+    path: PathArgument
+    offset: Annotated[int, Meta(ge=0, description="The first line to show, counted from 1.")] = 1
+    limit: Annotated[int, Meta(ge=1, description="The most lines to show.")] = 2000
+
+
+class Read(Tool[ReadArguments]):
+    name = "read"
+    description = (
+        "Read a text file in the workspace, or the file that holds a tool's long output. A long file comes a page "
+        "at a time, with a closing note in brackets that gives the next offset. "
+        "Do not use it for directories or binary files, or to search many files: use bash."
+    )
+    arguments = ReadArguments
+    risk = "read"
+    repeatable = True
+
+    async def run(self, context: ToolContext, arguments: ReadArguments) -> ToolResult:
+        return await on_thread(arguments.path, lambda: _read(context, arguments))
+
+
+def _read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
+    name = arguments.path
+    path = resolve(name, context.workspace, context.output_folder)
+    if not is_present(path, name):
+        raise no_such_file(path, name, context.workspace)
+    with path.open("rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+        encoding = Encoding.detect(data, name)
+        whole = len(data) <= MAX_FILE_BYTES
+        # The page comes from the very bytes that are hashed, even if the file is changing.
+        source = io.BytesIO(data) if whole else file
+        source.seek(len(encoding.mark))
+        with io.TextIOWrapper(source, encoding.codec, "replace") as text:
+            page = _page(text, max(arguments.offset, 1), arguments.limit)
+    return ToolResult(page, files={str(path): hashlib.sha256(data).hexdigest()} if whole else {})
+
+
+def _page(text: TextIO, first: int, limit: int) -> str:
+    page: list[str] = []
+    notes: list[str] = []
+    number = size = 0
+    was_split = False
+    while line := text.readline(_LINE_CHARACTERS):
+        number += 1
+        was_split |= len(line) == _LINE_CHARACTERS and line[-1] != "\n"
+        if number < first:
+            if number % 1024 == 0:
+                trio.from_thread.check_cancelled()
+            continue
+        line = printable(line)
+        size += len(line.encode())
+        if size > _PAGE_BYTES or len(page) == limit:
+            notes.append(f"Lines {first} to {number - 1} shown. To go on, read with offset={number}.")
+            break
+        page.append(line)
+    if not number:
+        return "[The file is empty.]"
+    if not page:
+        raise ToolError(f"offset {first} is past the end: the last line is {number}")
+    if was_split:
+        notes.append(f"A very long line counts as one line for every {_LINE_CHARACTERS} characters.")
+    return "".join(page) + (f"\n[{' '.join(notes)}]" if notes else "")

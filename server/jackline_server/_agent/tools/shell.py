@@ -1,0 +1,108 @@
+"""One running command: its processes, its output and its exit status."""
+
+import errno
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import cast
+
+import trio
+
+from jackline_protocol._text import clean_text
+
+from .base import ToolError
+from .environment import command_environment
+from .output import Output
+from .processes import MARK_VARIABLE, end_marked
+
+# A keeper shell leads the command's session and carries the mark for as long as the command's process group
+# has members, so that even those that dropped their environment can be found. It reports the exit status on
+# its stdout; its stderr is the command's output. Neither script is in its arguments, where a command's own
+# search for processes by name would match it.
+_KEEPER = """
+set -m -- "$JACKLINE_COMMAND"
+unset JACKLINE_COMMAND JACKLINE_KEEPER
+exec 3>&2 2>/dev/null
+bash -c -- "$1" >&3 2>&3 3>&- &
+exec 3>&-
+wait $!
+echo $?
+while kill -0 -- -$!; do command -p sleep 1; done
+"""
+_LINGER = 0.1  # for the last words of a child such as `tee`, once the command has exited
+_PIPE_BYTES = 1024 * 1024
+
+
+class Shell:
+    def __init__(self, keeper: trio.Process, mark: str) -> None:
+        self.mark = mark
+        self.mid_line = False  # whether the output so far lacks a final line end
+        self._keeper = keeper
+        self._status = cast(trio.lowlevel.FdStream, keeper.stdout)
+        self._pipe = cast(trio.lowlevel.FdStream, keeper.stderr)
+        self._draining = trio.CancelScope(shield=True)
+
+    @classmethod
+    async def start(cls, command: str, folder: Path, mark: str) -> "Shell":
+        own = {MARK_VARIABLE: mark, "JACKLINE_KEEPER": _KEEPER, "JACKLINE_COMMAND": clean_text(command)}
+        try:
+            keeper = await trio.lowlevel.open_process(
+                ["bash", "-pc", 'eval "$JACKLINE_KEEPER"'],  # -p: the keeper reads no start-up file
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                cwd=folder,
+                env=command_environment() | own,
+                start_new_session=True,
+            )
+        except OSError as error:
+            if error.errno == errno.E2BIG:
+                raise ToolError("the command is too long; put it in a file with write, and run that") from error
+            raise ToolError(f"could not start bash in {folder}: {error}") from error
+        return cls(keeper, mark)
+
+    async def wait(self, output: Output, timeout: float) -> int | None:
+        """Copy the output until the command exits. On timeout (None) or cancellation, end all that it started."""
+        status = None
+        copying = trio.CancelScope(shield=True)  # what processes say as they are ended is kept too
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._copy, output, copying)
+            try:
+                with trio.move_on_after(timeout):
+                    report = await self._status.receive_some()
+                    status = int(report) if report else await self._keeper.wait()
+            finally:
+                if status is None:
+                    await end_marked(lambda mark: mark == self.mark)
+                copying.relative_deadline = _LINGER
+        return status
+
+    async def drain(self) -> None:
+        """Discard what background processes print, so that they neither block nor break, until `close`."""
+        try:
+            with self._draining:
+                while await self._pipe.receive_some(_PIPE_BYTES):
+                    await trio.sleep(0.005)  # a chatty one must not take over the event loop
+                await self._keeper.wait()
+        finally:
+            self._status.close()
+            self._pipe.close()
+            self._keeper.poll()  # reaps it
+
+    def close(self) -> None:
+        self._keeper.kill()
+        self._draining.cancel()
+
+    async def _copy(self, output: Output, copying: trio.CancelScope) -> None:
+        with copying:
+            async for chunk in self._pipe:
+                await self._write(output, chunk)
+        # On a busy machine the time can run out with the command's own output still in the pipe.
+        with trio.CancelScope(shield=True), suppress(BlockingIOError):
+            if chunk := os.read(self._pipe.fileno(), _PIPE_BYTES):
+                await self._write(output, chunk)
+
+    async def _write(self, output: Output, chunk: bytes | bytearray) -> None:
+        self.mid_line = not chunk.endswith(b"\n")
+        await output.write(bytes(chunk))

@@ -1,0 +1,28 @@
+"""The `write` tool."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from jackline_protocol._text import clean_text
+
+from .base import ToolContext
+from .change import ChangeArguments, ChangeTool
+from .lines import keep_line_ends
+
+
+class WriteArguments(ChangeArguments):
+    content: Annotated[str, Meta(description="The whole text of the file.")]
+
+
+class Write(ChangeTool[WriteArguments]):
+    name = "write"
+    description = (
+        "Create a text file in the workspace, with any missing folders, or replace all of one. An existing file "
+        "keeps its mode, encoding and line ends. Do not use it to change part of a file: use edit."
+    )
+    arguments = WriteArguments
+
+    def revise(self, context: ToolContext, arguments: WriteArguments, path: Path, text: str | None) -> str:
+        return keep_line_ends(text or "", clean_text(arguments.content))

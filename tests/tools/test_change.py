@@ -1,0 +1,161 @@
+import errno
+import os
+
+import pytest
+import trio
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jackline_server._agent.tools.base import ToolError
+from jackline_server._agent.tools.lines import keep_line_ends, with_lf
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("mark", "codec"),
+    [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be"), ("", "latin-1")],
+)
+async def test_t4_encoding_line_ends_and_mode_are_kept(bench, mark, codec, end):
+    def saved(text):
+        return (mark + text.replace("\n", end)).encode(codec)
+
+    path = bench.file("a", saved("é\none\ntwo\nlast"))
+    path.chmod(0o751)
+    await bench.call("edit", path="a", oldText="\none\ntwo", newText="\nü\n1\n2")
+    await bench.call("edit", path="a", oldText="last", newText="3\n4")
+    assert path.read_bytes() == saved("é\nü\n1\n2\n3\n4")
+    await bench.call("write", path="a", content="ñ\nnew\n")
+    assert path.read_bytes() == saved("ñ\nnew\n")
+    assert path.stat().st_mode & 0o777 == 0o751
+
+
+async def test_t4_mixed_line_ends_and_stray_bytes_are_kept(bench):
+    path = bench.file("a", b"\xc3\xa9\xff\na\r\nb\nc\r\nd\n")
+    await bench.call("edit", path="a", oldText="a\nb\nc\n", newText="a\nnew\nb\nC\n")
+    assert path.read_bytes() == b"\xc3\xa9\xff\na\r\nnew\r\nb\nC\r\nd\n"
+    path = bench.file("b", b"a\r\nb\nc\r\n")
+    await bench.call("write", path="b", content="b\nc\nd\n")
+    assert path.read_bytes() == b"b\nc\r\nd\r\n"
+
+
+@given(st.lists(st.sampled_from(["a", "b", "\n", "\r\n"])).map("".join), st.text("ab\n"))
+def test_keeping_line_ends_changes_nothing_else(old, new):
+    assert with_lf(keep_line_ends(old, new)) == new
+    assert keep_line_ends(old, with_lf(old)) == old
+
+
+async def test_t3_a_new_file_is_valid_text_in_new_folders(bench):
+    result = await bench.call("write", path="a/b/c", content="x\ud800\r\n")
+    assert (bench.workspace / "a/b/c").read_bytes() == "x\ufffd\r\n".encode()
+    assert result.diff == "--- /dev/null\n+++ b/a/b/c\n@@ -0,0 +1,1 @@\n+x\ufffd\n"
+
+
+async def test_the_preview_is_the_diff_and_diffs_are_bounded(bench):
+    bench.file("a", "".join(f"{n}\n" for n in range(1, 50_000)).encode())
+    edit = {"path": "a", "oldText": "\n500\n", "newText": "\nx\n"}
+    preview = await bench.tools["edit"].preview(bench.context(), bench.arguments("edit", **edit))
+    assert preview == "--- a/a\n+++ b/a\n@@ -497,7 +497,7 @@\n 497\n 498\n 499\n-500\n+x\n 501\n 502\n 503\n"
+    assert (await bench.call("edit", **edit)).diff == preview
+    diff = (await bench.call("write", path="a", content="y\n" * 50_000)).diff
+    assert len(diff) <= 32 * 1024 and "not shown" in diff
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("pass", "x", "at lines 2, 4;"),
+        ("def second():\n\tpass", "x", "nearest match is at line 3:\ndef second"),
+        ("def secnod():", "x", "nearest match is at line 3"),
+        ("12345", "x", "nothing there is like it"),
+        ("first", "first", "the same"),
+        ("first", "€", "LATIN-1, which cannot hold '€'"),
+    ],
+)
+async def test_edit_errors_are_specific(bench, old, new, message):
+    bench.file("a", b"def first():\n    pass\ndef second():\n    pass # \xe9\n")
+    with pytest.raises(ToolError, match=message):
+        await bench.call("edit", path="a", oldText=old, newText=new)
+    assert not bench.intents
+
+
+async def test_links_are_followed_only_inside_the_workspace(bench):
+    real = bench.file("real", b"old")
+    (bench.workspace / "inner").symlink_to("real")
+    (bench.workspace / "dangling").symlink_to(bench.root / "new")
+    await bench.call("write", path="inner", content="new")
+    assert real.read_bytes() == b"new"
+    for path in ("dangling", str(bench.root / "outputs" / "x")):
+        with pytest.raises(ToolError, match="outside the workspace"):
+            await bench.call("write", path=path, content="x")
+
+
+async def test_a_stale_read_is_refused_until_the_file_is_read_again(bench):
+    path = bench.file("a", b"one")
+    await bench.call("read", path="a")
+    path.write_bytes(b"two")
+    with pytest.raises(ToolError, match="changed since you last read"):
+        await bench.call("write", path="a", content="three")
+    await bench.call("read", path="a")
+    await bench.call("write", path="a", content="three")
+    path.unlink()
+    assert (await bench.call("write", path="a", content="four")).text == "Created a."
+
+
+async def test_a_change_made_while_the_intent_is_stored_survives(bench):
+    path = bench.file("a", b"one")
+
+    async def meddle(intent):
+        path.write_bytes(b"theirs")
+
+    with pytest.raises(ToolError, match="changed by something else"):
+        await bench.call("write", bench.context(record_intent=meddle), path="a", content="ours")
+    assert path.read_bytes() == b"theirs"
+
+
+async def test_sessions_changing_one_file_lose_nothing(bench):
+    path = bench.file("a", "".join(f"<{n}>" for n in range(20)).encode())
+    (bench.workspace / "b").symlink_to("a")
+
+    async def edit(n):
+        await bench.call("edit", bench.context(seen_files={}), path="ab"[n % 2], oldText=f"<{n}>", newText=".")
+
+    async with trio.open_nursery() as nursery:
+        for n in range(20):
+            nursery.start_soon(edit, n)
+    assert path.read_text() == "." * 20
+
+
+async def test_settle_tells_from_the_hashes(bench):
+    path = bench.file("a", b"one")
+    result = await bench.call("write", path="a", content="two")
+
+    async def settle(intent):
+        arguments = bench.arguments("write", path="a", content="two")
+        return await bench.tools["write"].settle(bench.context(), arguments, intent)
+
+    (intent,) = bench.intents
+    assert (await settle(intent)).files == result.files
+    assert await settle(None) == "not_done"
+    path.write_bytes(b"one")
+    assert await settle(intent) == "not_done"
+    path.write_bytes(b"other")
+    assert await settle(intent) == "unknown"
+
+
+async def test_a_change_under_way_is_finished_and_reported_despite_cancellation(bench, monkeypatch):
+    with trio.CancelScope() as scope:
+        monkeypatch.setattr(os, "fsync", lambda descriptor: trio.from_thread.run_sync(scope.cancel))
+        result = await bench.call("write", path="a", content="whole")
+    assert scope.cancel_called and result.text == "Created a."
+    assert (bench.workspace / "a").read_text() == "whole"
+
+
+async def test_a_full_disk_leaves_the_old_file_and_no_draft(bench, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = bench.file("a", b"old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(ToolError, match="a: No space left"):
+        await bench.call("write", path="a", content="new")
+    assert (list(bench.workspace.iterdir()), path.read_bytes()) == ([path], b"old")
