@@ -1,0 +1,89 @@
+"""What a connection holds between calls: its principal, its attachment and its subscriptions."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import trio
+
+from jackline_protocol._codec import encode_server_message
+from jackline_protocol._messages import Attachment, SessionTarget, Target
+
+from .errors import ServiceError, over_limit
+from .host import Host
+from .members import Hosted, Injected
+from .outbox import Outbox
+from .session import Session
+from .subscription import Subscription
+
+LOCAL_PRINCIPAL = "local"
+
+
+class Caller(Injected):
+    __slots__ = ("_attachment_id", "_bulk", "_host", "_subscriptions", "outbox", "principal", "session")
+
+    def __init__(self, host: Host, outbox: Outbox) -> None:
+        self.principal = LOCAL_PRINCIPAL
+        self.session: Session | None = None
+        self.outbox = outbox
+        self._host = host
+        self._attachment_id = ""
+        self._subscriptions: dict[str, Subscription] = {}
+        self._bulk: trio.Lock | None = None
+
+    def attach(self, session: Session) -> None:
+        if session is self.session:
+            return
+        self._leave_session()
+        session._hold()
+        session._on_close[self.detach] = None
+        self.session, self._attachment_id = session, secrets.token_hex(8)
+        target = SessionTarget(self._host.server_id, session.id, self._attachment_id)
+        self.outbox.send(encode_server_message(Attachment(target)))
+
+    def detach(self) -> None:
+        if self.session is not None:
+            self._leave_session()
+            self.outbox.send(encode_server_message(Attachment(None)))
+
+    def attached_session(self, target: Target) -> Session:
+        session = self.session
+        if session is None or target.attachment_id != self._attachment_id or target.session_id != session.id:
+            raise ServiceError("session_not_attached", "that attachment is not this connection's current one")
+        return session
+
+    def subscribe(self, subscription_id: str, hosted: Hosted, *, on_session: bool) -> Subscription:
+        if subscription_id in self._subscriptions:
+            raise ServiceError("invalid_request", "that subscription id is in use")
+        if len(self._subscriptions) >= (limit := self._host.limits.max_subscriptions):
+            raise over_limit("too many subscriptions on this connection", "max_subscriptions", limit)
+        subscription = Subscription(subscription_id, hosted, self.outbox, self._host.nursery, on_session=on_session)
+        self._subscriptions[subscription_id] = subscription
+        return subscription
+
+    def unsubscribe(self, subscription_id: str, *, on_session: bool) -> None:
+        subscription = self._subscriptions.get(subscription_id)
+        if subscription is not None and subscription.on_session == on_session:
+            self._subscriptions.pop(subscription_id).close()
+
+    @asynccontextmanager
+    async def large_response(self) -> AsyncIterator[None]:
+        """Build large responses one at a time, and only for a peer that reads them."""
+        self._bulk = self._bulk or trio.Lock()
+        async with self._bulk:
+            if self.outbox.full:
+                await self.outbox.drained()
+            yield
+
+    def end_subscriptions(self) -> None:
+        while self._subscriptions:
+            self._subscriptions.popitem()[1].close()
+
+    def _leave_session(self) -> None:
+        if self.session is None:
+            return
+        for subscription_id in list(self._subscriptions):
+            self.unsubscribe(subscription_id, on_session=True)
+        del self.session._on_close[self.detach]
+        self.session._release()
+        self.session = None

@@ -1,0 +1,165 @@
+"""Running changes so that a key has at most one effect, and saying afterwards what became of an attempt."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from sqlite3 import Connection
+from typing import Any
+
+import trio
+
+from jackline_protocol._cbor import decode_cbor
+
+from .._store import receipts
+from .._store.errors import StoreError
+from .._store.receipts import KeyTaken, Receipt, Ticket
+from .._store.store import Store
+from .change import Change
+from .errors import ServiceError, log_failure
+from .invocation import Invocation
+from .service import Kind
+
+_POLL = 0.05
+_RETRY_STORE = 1.0
+
+
+def _unknown() -> ServiceError:
+    return ServiceError("outcome_unknown", "the operation started and its outcome is not recorded; a person must look")
+
+
+class Changes:
+    def __init__(self, store: Store, nursery: trio.Nursery) -> None:
+        self._store = store
+        self._nursery = nursery
+        self._running: dict[tuple[str, str], trio.Event] = {}
+
+    async def perform(
+        self, invocation: Invocation, ticket: Ticket | None, admitted: Callable[[], None]
+    ) -> bytes | None:
+        """`admitted` is called early when the connection's next change need not wait for this one to end."""
+        external = invocation.method.kind is Kind.EXTERNAL
+        if ticket is None:
+            if not external:
+                return await self._transact(invocation, None, "")
+            admitted()
+            return await invocation.run()
+        fingerprint = invocation.fingerprint()
+        while True:
+            receipt = await self._store.read(lambda db: receipts.look_up(db, ticket))
+            if receipt is None:
+                with suppress(KeyTaken):
+                    if external:
+                        return await self._run_marked(invocation, ticket, fingerprint, admitted)
+                    return await self._transact(invocation, ticket, fingerprint)
+            elif receipt.fingerprint == fingerprint and self._is_running(receipt):
+                admitted()
+                finished = self._running.get(ticket[:2])
+                await (trio.sleep(_POLL) if finished is None else finished.wait())
+            else:
+                return _replay(receipt, fingerprint)
+
+    async def resolve(self, ticket: Ticket) -> dict[str, Any]:
+        # Reading first lets a committed attempt be confirmed even while the disk is full.
+        receipt = await self._store.read(lambda db: receipts.look_up(db, ticket))
+        receipt = receipt or await self._store.write(lambda db: receipts.fence(db, ticket))
+        if receipt.attempt != ticket.attempt:
+            return {"status": "key_used"}
+        match receipt.state:
+            case "fenced":
+                return {"status": "not_committed"}
+            case "committed":
+                return {"status": "committed", "result": receipt.result and decode_cbor(receipt.result)}
+            case "erased":
+                return {"status": "committed", "erased": True}
+        return {"status": "running" if self._is_running(receipt) else "unknown"}
+
+    def _is_running(self, receipt: Receipt) -> bool:
+        return receipt.state == "started" and receipt.epoch == self._store.epoch
+
+    async def _transact(self, invocation: Invocation, ticket: Ticket | None, fingerprint: str) -> bytes | None:
+        session = invocation.session
+        async with self._server_change() if session is None else session.change() as change:
+            try:
+                result = await invocation.run(change)
+            except ServiceError:
+                # The refusal may be the echo of another attempt that committed since the key was looked up.
+                if ticket is not None and await self._store.read(lambda db: receipts.look_up(db, ticket)):
+                    raise KeyTaken from None
+                raise
+            if ticket is not None:
+                taken = Receipt(ticket.attempt, fingerprint, "committed", result, change._incarnation, self._store.epoch)
+                change._jobs.insert(0, lambda db: receipts.take(db, ticket, taken))
+        return result
+
+    @asynccontextmanager
+    async def _server_change(self) -> AsyncIterator[Change]:
+        change = Change()
+        yield change
+        await change._commit(self._store)
+
+    async def _run_marked(
+        self, invocation: Invocation, ticket: Ticket, fingerprint: str, admitted: Callable[[], None]
+    ) -> bytes | None:
+        incarnation = None if invocation.session is None else invocation.session._incarnation
+        mark = Receipt(ticket.attempt, fingerprint, "started", None, incarnation, self._store.epoch)
+        await self._store.write(lambda db: receipts.take(db, ticket, mark))
+        admitted()
+        finished = self._running[ticket[:2]] = trio.Event()
+        outcome: bytes | ServiceError | None = _unknown()
+
+        async def run_and_record() -> None:
+            nonlocal outcome
+            try:
+                outcome = await self._run_and_record(invocation, ticket)
+            finally:
+                if self._running.get(ticket[:2]) is finished:
+                    del self._running[ticket[:2]]
+                finished.set()
+
+        # From the mark on, the work is the server's: only its stopping can cancel it.
+        self._nursery.start_soon(run_and_record)
+        with trio.CancelScope(shield=True):
+            await finished.wait()
+        if isinstance(outcome, ServiceError):
+            raise outcome
+        return outcome
+
+    async def _run_and_record(self, invocation: Invocation, ticket: Ticket) -> bytes | ServiceError | None:
+        try:
+            result = await invocation.run()
+        except Exception as error:
+            if isinstance(error, ServiceError) and error.code != "outcome_unknown":
+                await self._record(lambda db: receipts.release(db, ticket))
+                return error
+            log_failure(invocation.method.label, error)
+            await self._record(lambda db: receipts.finish(db, ticket, "unknown", None))
+            return _unknown()
+        stored = await self._record(lambda db: receipts.finish(db, ticket, "committed", result))
+        return result if stored else _unknown()
+
+    async def _record(self, job: Callable[[Connection], None]) -> bool:
+        """Returns whether it is stored now. If not, it is tried until it is, and the mark reads as running."""
+
+        async def keep_trying() -> None:
+            while True:
+                await trio.sleep(_RETRY_STORE)
+                with suppress(StoreError):
+                    return await self._store.write(job)
+
+        try:
+            await self._store.write(job)
+        except StoreError:
+            self._nursery.start_soon(keep_trying)
+            return False
+        return True
+
+
+def _replay(receipt: Receipt, fingerprint: str) -> bytes | None:
+    if receipt.state == "fenced":
+        raise ServiceError("attempt_fenced", "this attempt was resolved as not committed; send a new attempt")
+    if receipt.fingerprint != fingerprint:
+        raise ServiceError("key_conflict", "this key was used for another operation")
+    if receipt.state == "erased":
+        raise ServiceError("session_not_found", "this key's operation was done, and its session was removed since")
+    if receipt.state != "committed":
+        raise _unknown()
+    return receipt.result

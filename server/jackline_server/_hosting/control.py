@@ -1,0 +1,51 @@
+"""The control service that every target has."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from jackline_protocol._codec import encode_payload
+from jackline_protocol._errors import ProtocolValidationError
+from jackline_protocol._frames import MAX_FRAME_LENGTH
+from jackline_protocol._services import CONTROL, Mode
+
+from .caller import Caller
+from .errors import ServiceError
+from .members import Encoded, Hosted, find_service
+from .service import Service, local, read
+
+# The id is repeated in every update, so a long one would multiply the server's work.
+SubscriptionId = Annotated[str, Meta(min_length=1, max_length=1024)]
+
+
+class Control(Service):
+    service_id = CONTROL
+
+    def __init__(self, services: dict[str, Hosted], *, on_session: bool) -> None:
+        self._services = services
+        self._on_session = on_session
+
+    @read
+    def catalogue(self) -> list[dict[str, str]]:
+        return [{"serviceId": service_id, "mode": "singleton"} for service_id in self._services]
+
+    @local
+    def subscribe(self, caller: Caller, subscription_id: SubscriptionId, service_id: str, mode: Mode) -> Any:
+        """Never waits, so no update can fall between the snapshot and its response."""
+        hosted = find_service(self._services, service_id)
+        if mode != "singleton":
+            raise ServiceError("service_mode_mismatch", "that service is a singleton")
+        subscription = caller.subscribe(subscription_id, hosted, on_session=self._on_session)
+        snapshot = {"serviceId": service_id, "mode": mode}
+        try:
+            encoded = encode_payload({**snapshot, "instances": [hosted.snapshot()]})
+        except ProtocolValidationError:
+            encoded = None
+        if encoded is not None and len(encoded) < MAX_FRAME_LENGTH - 4096:
+            return Encoded(encoded)
+        subscription.catch_up(available=False)
+        return {**snapshot, "instances": []}
+
+    @local
+    def unsubscribe(self, caller: Caller, subscription_id: str) -> None:
+        caller.unsubscribe(subscription_id, on_session=self._on_session)

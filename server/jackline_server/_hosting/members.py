@@ -1,0 +1,109 @@
+"""A service's members, as the wire sees them."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from jackline_protocol._codec import encode_payload
+from jackline_protocol._errors import ProtocolValidationError, convert
+from jackline_protocol._frames import MAX_FRAME_LENGTH
+
+from .errors import ServiceError
+from .service import Kind, Service, kind_of
+from .state import State
+
+_MAX_RESULT = MAX_FRAME_LENGTH - 48  # leaves room for the envelope
+
+
+class Injected:
+    """A parameter of such a type is filled by the host, not by the caller's arguments. It comes first."""
+
+    __slots__ = ()
+
+
+class Method:
+    def __init__(self, service_id: str, name: str, function: Callable[..., Any]) -> None:
+        self.label = f"{service_id}.{name}"
+        self.function = function
+        self.kind = kind_of(function)
+        self.is_async = inspect.iscoroutinefunction(function)
+        hints = typing.get_type_hints(function, include_extras=True)
+        self._void = hints.get("return") is type(None)
+        self.injected: list[type] = []
+        fields: list[Any] = []
+        for parameter in list(inspect.signature(function).parameters.values())[1:]:
+            hint = hints.get(parameter.name, Any)
+            if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
+                raise TypeError(f"{self.label}: the wire has only positional arguments, in a fixed number")
+            if isinstance(hint, type) and issubclass(hint, Injected) and not fields:
+                self.injected.append(hint)
+            elif parameter.default is parameter.empty:
+                fields.append((parameter.name, hint))
+            else:
+                fields.append((parameter.name, hint, parameter.default))
+        self._arguments = msgspec.defstruct("Arguments", fields, array_like=True, forbid_unknown_fields=True)
+
+    def check(self, args: list[Any]) -> tuple[Any, ...]:
+        try:
+            return msgspec.structs.astuple(convert(args, self._arguments))
+        except ProtocolValidationError as error:
+            raise ServiceError("service_invalid_value", f"bad arguments for {self.label}: {error.reason}") from None
+
+    def encode(self, result: Any) -> bytes | None:
+        if self._void:
+            return None
+        payload = result if type(result) is Encoded else encode_payload(msgspec.to_builtins(result))
+        if len(payload) > _MAX_RESULT:
+            raise ProtocolValidationError("length", "the result does not fit a frame")
+        return payload
+
+
+class Encoded(bytes):
+    """A result that is CBOR already."""
+
+
+@functools.cache
+def methods_of(service_class: type[Service]) -> dict[str, Method]:
+    if not getattr(service_class, "service_id", None):
+        raise TypeError(f"{service_class.__name__} needs a service_id")
+    return {
+        name: Method(service_class.service_id, name, function)
+        for name, function in inspect.getmembers_static(service_class, inspect.isfunction)
+        if not name.startswith("_") and not hasattr(Service, name)
+    }
+
+
+class Hosted:
+    """One service object with its members."""
+
+    __slots__ = ("methods", "service", "states")
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self.methods = methods_of(type(service))
+        self.states = {
+            name: state for name, state in vars(service).items() if isinstance(state, State) and name[0] != "_"
+        }
+        for name, state in self.states.items():
+            state._name = name
+
+    def method(self, name: str) -> Method:
+        if name in self.methods:
+            return self.methods[name]
+        if name in self.states:
+            raise ServiceError("service_member_mismatch", "that member is a state: subscribe to it")
+        raise ServiceError("service_member_not_found", f"{self.service.service_id} has no such member")
+
+    def snapshot(self) -> dict[str, Any]:
+        members = [state._snapshot() for state in self.states.values()]
+        return {"members": members + [{"name": name, "kind": "method"} for name in self.methods]}
+
+
+def find_service(services: dict[str, Hosted], service_id: str) -> Hosted:
+    if service_id not in services:
+        raise ServiceError("service_not_allowed", "this target has no such service; catalogue() lists those it has")
+    return services[service_id]

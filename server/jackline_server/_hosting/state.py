@@ -1,0 +1,50 @@
+"""Replicated state, on the side that changes it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from jackline_protocol._codec import encode_payload
+from jackline_protocol._ops import Document, Op
+
+if TYPE_CHECKING:
+    from .subscription import Subscription
+
+Path = Sequence[str | int]
+
+
+class State:
+    """A JSON value that subscribers mirror. Assign it to a public attribute of a service in `__init__`.
+
+    Each call that changes it is one update. Values given to it, and `value` itself, must not be changed afterwards.
+    """
+
+    __slots__ = ("_document", "_name", "_sequence", "_subscriptions")
+
+    def __init__(self, value: Any) -> None:
+        self._document = Document(value)
+        self._sequence = 0
+        self._name = "state"
+        self._subscriptions: dict[Subscription, None] = {}
+
+    @property
+    def value(self) -> Any:
+        return self._document.value
+
+    def set(self, path: Path, value: Any) -> None:
+        """Set a key or an index. The empty path replaces the whole value."""
+        self.apply([("s", path, value) if path else ("r", value)])
+
+    def append(self, path: Path, text: str) -> None:
+        """Add to a string, at a cost that does not grow with its length."""
+        self.apply([("a", path, text)])
+
+    def apply(self, ops: Sequence[Op]) -> None:
+        """Make several changes, written as the wire's ops with full paths, in one update. A bad op changes nothing."""
+        update = encode_payload({"type": "state", "member": self._name, "sequence": self._sequence + 1, "ops": ops})
+        self._document.apply(ops)
+        self._sequence += 1
+        for subscription in self._subscriptions:
+            subscription.push(update)
+
+    def _snapshot(self) -> dict[str, Any]:
+        return {"name": self._name, "kind": "state", "sequence": self._sequence, "ops": [["r", self.value]]}

@@ -1,0 +1,67 @@
+"""Binding a Unix socket that only its owner can reach."""
+
+import fcntl
+import os
+import socket
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from .listener import ListenError
+
+_MAX_PATH = 107 if sys.platform == "linux" else 103
+
+
+@contextmanager
+def unix_socket(path: Path) -> Iterator[socket.socket]:
+    if len(os.fsencode(path)) > _MAX_PATH:
+        raise ListenError(f"the socket path {path} is too long: the limit is {_MAX_PATH} bytes. Use a shorter one.")
+    with socket.socket(socket.AF_UNIX) as listening:
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with _locked(path.parent):
+                _remove_if_stale(path)
+                listening.bind(str(path))
+                path.chmod(0o600)  # nobody can connect before `listen`
+                listening.listen(4096)
+                ours = path.stat()
+        except OSError as error:
+            raise ListenError(f"cannot listen on {path}: {error.strerror}") from error
+        try:
+            yield listening
+        finally:
+            with suppress(OSError):
+                if os.path.samestat(path.stat(), ours):
+                    path.unlink()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Keep two servers that start together from each taking the other's socket for stale."""
+    descriptor = os.open(folder / ".jackline.lock", os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _remove_if_stale(path: Path) -> None:
+    try:
+        mode = path.lstat().st_mode
+    except FileNotFoundError:
+        return
+    if not stat.S_ISSOCK(mode):
+        raise ListenError(f"{path} exists and is not a socket. Move it away, or name another path with --listen.")
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        try:
+            probe.connect(str(path))
+        except ConnectionRefusedError:
+            path.unlink()
+            return
+        except BlockingIOError:  # alive, with a full queue
+            pass
+    raise ListenError(f"another server is already listening on {path}. Stop it, or name another path with --listen.")

@@ -1,0 +1,127 @@
+"""The services of the server target."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from jackline_protocol._messages import Strict
+from jackline_protocol._services import MANAGEMENT, RECEIPTS, SESSIONS
+
+from .._hosting.caller import Caller
+from .._hosting.change import Change
+from .._hosting.dispatcher import ticket_for
+from .._hosting.errors import ServiceError
+from .._hosting.host import Host
+from .._hosting.service import Service, local, read, transactional
+from .._store import journal
+from .._store.journal import SessionRow
+from .lifecycle import Lifecycle
+
+_NO_CONTROLS = r"^[^\x00-\x1f\x7f-\x9f]*\Z"
+NewId = Annotated[str, Meta(min_length=1, max_length=200, pattern=_NO_CONTROLS)]
+Name = Annotated[str, Meta(max_length=200, pattern=_NO_CONTROLS)]
+
+
+class PlainSession(Strict, frozen=True):
+    id: NewId | None = None
+
+
+class NewSession(Strict, frozen=True):
+    id: NewId | None = None
+    name: Name | None = None
+    settings: dict[str, Any] | None = None
+
+
+class Fork(Strict):
+    session_id: str
+    at: Annotated[int, Meta(ge=1)] | None = None
+    id: NewId | None = None
+    name: Name | None = None
+
+
+class Listing(Strict, frozen=True):
+    cursor: Annotated[int, Meta(ge=1)] | None = None
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+_PLAIN, _NEW, _FIRST_PAGE = PlainSession(), NewSession(), Listing()
+
+
+class Management(Service):
+    service_id = MANAGEMENT
+
+    def __init__(self, host: Host, lifecycle: Lifecycle) -> None:
+        self._host = host
+        self._lifecycle = lifecycle
+
+    @transactional
+    def create(self, change: Change, options: PlainSession = _PLAIN) -> dict[str, Any]:
+        return self._lifecycle.directory._summary(self._lifecycle.create(change, options.id, None, {}))
+
+    @transactional
+    async def remove(self, change: Change, session_id: str) -> None:
+        self._lifecycle.remove(change, await self._lifecycle.find(session_id))
+
+    @local
+    async def attach(self, caller: Caller, session_id: str) -> None:
+        if self._host.draining:
+            raise ServiceError("server_draining", "the server is stopping")
+        caller.attach(await self._lifecycle.registry.open(session_id))
+
+    @local
+    def detach(self, caller: Caller) -> None:
+        caller.detach()
+
+
+class Sessions(Service):
+    service_id = SESSIONS
+
+    def __init__(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle = lifecycle
+
+    @read
+    async def list(self, caller: Caller, listing: Listing = _FIRST_PAGE) -> dict[str, Any]:
+        """Newest first. `cursor` is null on the last page."""
+        async with caller.large_response():
+            store = self._lifecycle.store
+            rows = await store.read(lambda db: journal.latest_sessions(db, listing.limit + 1, listing.cursor))
+        page = rows[: listing.limit]
+        cursor = page[-1].position if len(rows) > len(page) else None
+        return {"sessions": [self._describe(row) for row in page], "cursor": cursor}
+
+    @read
+    async def get(self, session_id: str) -> dict[str, Any]:
+        return self._describe(await self._lifecycle.find(session_id))
+
+    @transactional
+    def create(self, change: Change, options: NewSession = _NEW) -> dict[str, Any]:
+        return self._describe(self._lifecycle.create(change, options.id, options.name, options.settings or {}))
+
+    @transactional
+    async def rename(self, change: Change, session_id: str, name: Name) -> None:
+        row = await self._lifecycle.find(session_id)
+        change._jobs.append(lambda db: journal.rename_session(db, row.incarnation, name))
+
+    @transactional
+    async def fork(self, change: Change, fork: Fork) -> dict[str, Any]:
+        source = await self._lifecycle.find(fork.session_id)
+        return self._describe(self._lifecycle.fork(change, source, fork.at or source.last_entry, fork.id, fork.name))
+
+    def _describe(self, row: SessionRow) -> dict[str, Any]:
+        return self._lifecycle.directory._summary(row) | {
+            "incarnation": row.incarnation,
+            "name": row.name,
+            "updatedAt": row.updated_at,
+            "status": self._lifecycle.registry.status(row.id),
+        }
+
+
+class Receipts(Service):
+    service_id = RECEIPTS
+
+    def __init__(self, host: Host) -> None:
+        self._changes = host.changes
+
+    @read  # it may store a fence, but asking twice gives the same answer
+    async def resolve(self, caller: Caller, request_id: str) -> dict[str, Any]:
+        return await self._changes.resolve(ticket_for(caller, request_id))

@@ -1,0 +1,191 @@
+"""The SQLite file: opening it safely, and running one batch of jobs. Everything here blocks."""
+
+import fcntl
+import os
+import sqlite3
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any
+
+from .errors import CommitUnknown, StoreError
+from .schema import APPLICATION_ID, MIGRATIONS, migrate, version_of
+
+FILE_NAME = "jackline.db"
+Job = Callable[[sqlite3.Connection], Any]
+
+# A larger store is not read through at each start. Damage in it is found when its page is used.
+_CHECKED_AT_START = 256 * 1024 * 1024
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+# These stop a commit before its last record is in the log, so it cannot come back after a crash.
+_NOT_WRITTEN = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_BUSY)
+
+
+class Database:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self._damaged = False
+        with ExitStack() as cleanup:
+            try:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                cleanup.callback(os.close, _lock(folder))
+                if not self.path.exists():
+                    _create(self.path)
+                inspect(self.path)
+                self._db = cleanup.enter_context(closing(_connect(self.path)))
+                migrate(self._db)
+                self.server_id, self.epoch, self.first_epoch = self._take_over()
+            except (OSError, sqlite3.Error) as error:
+                raise StoreError(f"cannot open the store in {folder}: {error}") from error
+            self._cleanup = cleanup.pop_all()
+
+    def close(self) -> None:
+        if self._damaged:
+            # The last connection to close would copy the log into the damaged file. A reader prevents that.
+            with suppress(sqlite3.Error), closing(read_only(self.path)) as reader:
+                version_of(reader)
+                self._db.close()
+        self._cleanup.close()
+
+    def run(self, reads: Sequence[Job], writes: Sequence[Job]) -> list[Any]:
+        """Run the reads, then the writes under one commit. Each gives its value, or the exception that it met."""
+        outcomes = [self._read(job) for job in reads]
+        if writes:
+            outcomes += self._write(writes)
+        return outcomes
+
+    def _read(self, job: Job) -> Any:
+        try:
+            return job(self._db)
+        except sqlite3.Error as error:
+            return self._translate(error)
+        except Exception as error:
+            return error
+
+    def _write(self, jobs: Sequence[Job]) -> list[Any]:
+        if self._damaged:
+            return [_damaged(self.path) for _ in jobs]
+        committing = False
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+            outcomes = [self._write_one(job) for job in jobs]
+            committing = True
+            self._commit()
+        except sqlite3.Error as error:
+            with suppress(sqlite3.Error):
+                self._db.rollback()
+            if committing and getattr(error, "sqlite_errorcode", None) not in _NOT_WRITTEN:
+                return [CommitUnknown(f"a commit to {self.path} failed: {error}") for _ in jobs]
+            return [self._translate(error) for _ in jobs]
+        return outcomes
+
+    def _commit(self) -> None:
+        self._db.execute("COMMIT")
+
+    def _write_one(self, job: Job) -> Any:
+        self._db.execute("SAVEPOINT job")
+        try:
+            outcome = job(self._db)
+        except Exception as error:
+            if isinstance(error, sqlite3.OperationalError) or type(error) is sqlite3.DatabaseError:
+                raise  # the disk's fault, not this job's
+            self._db.execute("ROLLBACK TO job")
+            outcome = error
+        self._db.execute("RELEASE job")
+        return outcome
+
+    def _translate(self, error: sqlite3.Error) -> StoreError:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+            self._damaged = True
+            return _damaged(self.path)
+        return StoreError(f"the store {self.path} failed: {getattr(error, 'sqlite_errorname', 'error')}")
+
+    def _take_over(self) -> tuple[str, int, int]:
+        self._db.execute("BEGIN IMMEDIATE")
+        self._db.execute("UPDATE server SET epoch = epoch + 1")
+        self._db.execute("UPDATE server SET id = ?, first_epoch = epoch WHERE id IS NULL", (str(uuid.uuid4()),))
+        row: tuple[str, int, int] = self._db.execute("SELECT id, epoch, first_epoch FROM server").fetchone()
+        self._db.execute("COMMIT")
+        return row
+
+
+def read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
+
+
+def inspect(path: Path) -> None:
+    """Refuse a store that this version must not write to, without changing it."""
+    size = path.stat().st_size
+    if size == 0:
+        raise _damaged(path)
+    try:
+        with closing(read_only(path)) as db:
+            if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+                raise StoreError(f"{path} is not a Jackline store. Name another folder with --data.")
+            if (version := version_of(db)) > len(MIGRATIONS):
+                raise StoreError(
+                    f"{path} was written by a newer Jackline (store version {version}; this one reads up to "
+                    f"{len(MIGRATIONS)}). Upgrade Jackline, or name another folder with --data."
+                )
+            if size <= _CHECKED_AT_START and db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                raise _damaged(path)
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+            raise _damaged(path) from error
+        raise
+
+
+def publish(draft: Path, path: Path) -> None:
+    """Give a finished file its name, so that a crash leaves it whole or absent."""
+    _sync(draft)
+    draft.replace(path)
+    _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _damaged(path: Path) -> StoreError:
+    return StoreError(f"the store {path} is damaged and was left untouched. Restore a backup, or move it away.")
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    db.executescript(
+        """
+        PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = FULL;
+        PRAGMA fullfsync = ON;
+        PRAGMA temp_store = MEMORY;
+        PRAGMA journal_size_limit = 67108864;
+        """
+    )
+    return db
+
+
+def _create(path: Path) -> None:
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    draft.touch(0o600)
+    with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+        db.executescript(f"PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA application_id={APPLICATION_ID}")
+        migrate(db)
+    publish(draft, path)
+
+
+def _lock(folder: Path) -> int:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise StoreError(
+            f"the store in {folder} is in use by another server. Stop that one, or name another folder with --data."
+        ) from None
+    return descriptor

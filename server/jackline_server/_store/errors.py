@@ -1,0 +1,17 @@
+"""How the store fails."""
+
+
+class StoreError(Exception):
+    """The store could not do it, and nothing was written. The message holds no payload."""
+
+
+class CommitUnknown(StoreError):
+    """A commit failed at a point where it may still have reached the disk."""
+
+
+class SessionGone(StoreError):
+    """The session was removed, or another owner took it."""
+
+
+class SessionExists(StoreError):
+    pass

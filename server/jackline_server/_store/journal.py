@@ -1,0 +1,162 @@
+"""Queries on sessions and their journals."""
+
+from collections.abc import Collection, Sequence
+from sqlite3 import Connection
+from typing import Any, NamedTuple
+
+import msgspec
+
+from .errors import SessionExists, SessionGone
+
+
+class SessionRow(NamedTuple):
+    id: str
+    incarnation: str
+    name: str | None
+    created_at: int
+    updated_at: int
+    last_entry: int
+    epoch: int
+    position: int = 0
+
+
+class EntryRow(NamedTuple):
+    id: int
+    type: str
+    run: str | None
+    body: str
+
+
+class Checkpoint(NamedTuple):
+    entry: int
+    body: str
+
+
+class Page(NamedTuple):
+    entries: list[dict[str, Any]]
+    more: bool
+
+
+_SESSION = f"SELECT {', '.join(SessionRow._fields)} FROM sessions"
+
+
+def find_session(db: Connection, session_id: str) -> SessionRow | None:
+    row = db.execute(f"{_SESSION} WHERE id = ?", (session_id,)).fetchone()
+    return None if row is None else SessionRow(*row)
+
+
+def latest_sessions(db: Connection, limit: int, before: int | None = None, offset: int = 0) -> list[SessionRow]:
+    rows = db.execute(
+        f"{_SESSION} WHERE position < ? ORDER BY position DESC LIMIT ? OFFSET ?", (before or 2**62, limit, offset)
+    )
+    return [SessionRow(*row) for row in rows]
+
+
+def active_sessions(db: Connection) -> list[str]:
+    return [session_id for (session_id,) in db.execute("SELECT id FROM sessions WHERE active = 1")]
+
+
+def add_session(db: Connection, row: SessionRow) -> None:
+    added = db.execute(
+        "INSERT INTO sessions (id, incarnation, name, created_at, updated_at, last_entry, epoch, active)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO NOTHING",
+        row[:-1],
+    )
+    if not added.rowcount:
+        raise SessionExists("a session with that id exists")
+
+
+def rename_session(db: Connection, incarnation: str, name: str, *, keep_existing: bool = False) -> None:
+    value = "coalesce(name, ?)" if keep_existing else "?"
+    _expect_session(db.execute(f"UPDATE sessions SET name = {value} WHERE incarnation = ?", (name, incarnation)))
+
+
+def remove_session(db: Connection, incarnation: str) -> None:
+    _expect_session(db.execute("DELETE FROM sessions WHERE incarnation = ?", (incarnation,)))
+    db.execute("DELETE FROM entries WHERE incarnation = ?", (incarnation,))
+    db.execute("DELETE FROM checkpoints WHERE incarnation = ?", (incarnation,))
+
+
+def append(db: Connection, incarnation: str, epoch: int, after: int, entries: Sequence[EntryRow], now: int) -> None:
+    """Add entries, provided that the journal ends at `after` and has no newer owner."""
+    _expect_session(
+        db.execute(
+            "UPDATE sessions SET last_entry = ?, updated_at = ?, epoch = ?, active = 1"
+            " WHERE incarnation = ? AND last_entry = ? AND epoch <= ?",
+            (after + len(entries), now, epoch, incarnation, after, epoch),
+        )
+    )
+    insert_entries(db, incarnation, epoch, entries)
+
+
+def insert_entries(db: Connection, incarnation: str, epoch: int, entries: Sequence[EntryRow]) -> None:
+    db.executemany(
+        "INSERT INTO entries (incarnation, epoch, id, type, run, body) VALUES (?, ?, ?, ?, ?, ?)",
+        [(incarnation, epoch, *entry) for entry in entries],
+    )
+
+
+def copy_entries(db: Connection, source: str, incarnation: str, through: int) -> None:
+    copied = db.execute(
+        "INSERT INTO entries (incarnation, epoch, id, type, run, body)"
+        " SELECT ?, epoch, id, type, run, body FROM entries WHERE incarnation = ? AND id <= ?",
+        (incarnation, source, through),
+    )
+    if copied.rowcount != through:
+        raise SessionGone("the session was removed")
+
+
+def read_entries(
+    db: Connection,
+    incarnation: str,
+    *,
+    after: int,
+    before: int,
+    newest_first: bool,
+    limit: int,
+    max_bytes: int,
+    types: Collection[str] | None,
+    run: str | None,
+) -> Page:
+    """Entries with ids strictly between the bounds. One comes back even if it is larger than `max_bytes`."""
+    query = "SELECT body FROM entries WHERE incarnation = ? AND id > ? AND id < ?"
+    values: list[Any] = [incarnation, after, before]
+    if run is not None:
+        query = query.replace("entries", "entries INDEXED BY entries_by_run") + " AND run = ?"
+        values.append(run)
+    if types is not None:
+        query += f" AND type IN ({', '.join('?' * len(types))})"
+        values += types
+    entries: list[dict[str, Any]] = []
+    cursor = db.execute(f"{query} ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT {limit + 1}", values)
+    try:
+        for (body,) in cursor:
+            max_bytes -= len(body) if body.isascii() else len(body.encode())
+            if len(entries) == limit or (max_bytes < 0 and entries):
+                return Page(entries, more=True)
+            entries.append(msgspec.json.decode(body))
+    finally:
+        cursor.close()
+    return Page(entries, more=False)
+
+
+def read_checkpoint(db: Connection, incarnation: str) -> Checkpoint | None:
+    row = db.execute("SELECT entry, body FROM checkpoints WHERE incarnation = ?", (incarnation,)).fetchone()
+    return None if row is None else Checkpoint(*row)
+
+
+def write_checkpoint(db: Connection, incarnation: str, checkpoint: Checkpoint) -> None:
+    db.execute(
+        "INSERT INTO checkpoints SELECT incarnation, ?, ? FROM sessions WHERE incarnation = ?"
+        " ON CONFLICT (incarnation) DO UPDATE SET entry = excluded.entry, body = excluded.body",
+        (*checkpoint, incarnation),
+    )
+
+
+def set_inactive(db: Connection, incarnation: str) -> None:
+    db.execute("UPDATE sessions SET active = 0 WHERE incarnation = ? AND active = 1", (incarnation,))
+
+
+def _expect_session(cursor: Any) -> None:
+    if not cursor.rowcount:
+        raise SessionGone("the session was removed")

@@ -1,0 +1,80 @@
+"""The store's tables, and the steps that bring an older store up to them."""
+
+import sqlite3
+from collections.abc import Sequence
+
+APPLICATION_ID = int.from_bytes(b"JKLN")
+
+# Step n turns version n into version n + 1. A released step never changes.
+MIGRATIONS = (
+    """
+    CREATE TABLE server (
+        id TEXT,                      -- null in a backup, so that each restored copy gets its own
+        epoch INTEGER NOT NULL,       -- grows with each owner
+        first_epoch INTEGER NOT NULL  -- the first under this id; what is older came from a backup
+    );
+    INSERT INTO server VALUES (NULL, 0, 0);
+
+    CREATE TABLE sessions (
+        position INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        incarnation TEXT NOT NULL UNIQUE,
+        name TEXT,
+        created_at INTEGER NOT NULL,
+        updated_at INTEGER NOT NULL,
+        last_entry INTEGER NOT NULL,
+        epoch INTEGER NOT NULL,
+        active INTEGER NOT NULL       -- may have work in hand, so it is opened at start-up
+    );
+
+    CREATE TABLE entries (
+        incarnation TEXT NOT NULL,
+        id INTEGER NOT NULL,
+        epoch INTEGER NOT NULL,
+        type TEXT NOT NULL,
+        run TEXT,
+        body TEXT NOT NULL,
+        PRIMARY KEY (incarnation, id)
+    );
+    CREATE INDEX entries_by_run ON entries (incarnation, run, id) WHERE run IS NOT NULL;
+
+    CREATE TABLE checkpoints (
+        incarnation TEXT PRIMARY KEY,
+        entry INTEGER NOT NULL,
+        body TEXT NOT NULL
+    );
+
+    CREATE TABLE receipts (
+        principal TEXT NOT NULL,
+        key TEXT NOT NULL,
+        attempt TEXT NOT NULL,
+        fingerprint TEXT NOT NULL,
+        state TEXT NOT NULL,
+        result BLOB,
+        incarnation TEXT,
+        epoch INTEGER NOT NULL,
+        PRIMARY KEY (principal, key)
+    );
+    CREATE INDEX receipts_by_session ON receipts (incarnation);
+
+    CREATE TABLE fences (
+        principal TEXT NOT NULL,
+        key TEXT NOT NULL,
+        attempt TEXT NOT NULL,
+        PRIMARY KEY (principal, key, attempt)
+    ) WITHOUT ROWID;
+    """,
+)
+
+
+def version_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def migrate(db: sqlite3.Connection, migrations: Sequence[str] = MIGRATIONS) -> None:
+    """Each step commits with its version number, so a crash leaves one version or the next."""
+    for version in range(version_of(db), len(migrations)):
+        try:
+            db.executescript(f"BEGIN IMMEDIATE; {migrations[version]}; PRAGMA user_version = {version + 1}; COMMIT")
+        finally:
+            db.rollback()
