@@ -1,0 +1,29 @@
+"""The Jackline server, and what is needed to give it tools, hooks and services of your own."""
+
+from ._agent.hooks import Hooks, ToolUse
+from ._agent.tools.base import ToolContext, ToolError, ToolResult
+from ._hosting.change import Change
+from ._hosting.errors import ServiceError
+from ._hosting.service import Service, read, transactional
+from ._hosting.session import Session
+from ._hosting.state import State
+from ._server import Server, StartError
+from ._settings import Settings
+
+__all__ = [
+    "Change",
+    "Hooks",
+    "Server",
+    "Service",
+    "ServiceError",
+    "Session",
+    "Settings",
+    "StartError",
+    "State",
+    "ToolContext",
+    "ToolError",
+    "ToolResult",
+    "ToolUse",
+    "read",
+    "transactional",
+]

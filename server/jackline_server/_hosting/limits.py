@@ -12,14 +12,18 @@ Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0)]
 
 
+def about(description: str) -> Meta:
+    return Meta(description=description)
+
+
 class Limits(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
-    max_frame_bytes: Annotated[int, Meta(ge=4096, le=MAX_FRAME_LENGTH)] = MAX_FRAME_LENGTH
-    max_frame_items: Annotated[int, Meta(ge=64, le=MAX_ITEMS)] = MAX_ITEMS
-    max_calls: Count = 1024
-    max_call_bytes: Count = 64 * MIB
-    max_subscriptions: Count = 256
-    max_unsent_bytes: Count = 4 * MIB
-    max_server_unsent_bytes: Count = 256 * MIB
-    handshake_timeout: Seconds = 5.0
-    idle_timeout: Seconds = 60.0
-    grace_period: Annotated[float, Meta(ge=0)] = 10.0
+    max_frame_bytes: Annotated[int, Meta(ge=4096, le=MAX_FRAME_LENGTH), about("Bytes in a frame.")] = MAX_FRAME_LENGTH
+    max_frame_items: Annotated[int, Meta(ge=64, le=MAX_ITEMS), about("Items in a frame.")] = MAX_ITEMS
+    max_calls: Annotated[Count, about("Calls in flight on a connection.")] = 1024
+    max_call_bytes: Annotated[Count, about("Bytes of the calls in flight on a connection.")] = 64 * MIB
+    max_subscriptions: Annotated[Count, about("Subscriptions on a connection.")] = 256
+    max_unsent_bytes: Annotated[Count, about("Unsent updates for a connection, before it is resynced.")] = 4 * MIB
+    max_server_unsent_bytes: Annotated[Count, about("Unsent updates for all connections together.")] = 256 * MIB
+    handshake_timeout: Annotated[Seconds, about("Seconds for a new connection to say hello.")] = 5.0
+    idle_timeout: Annotated[Seconds, about("Seconds before an unused session leaves memory.")] = 60.0
+    grace_period: Annotated[float, Meta(ge=0), about("Seconds that running tools get when the server stops.")] = 10.0

@@ -1,0 +1,100 @@
+"""The agent's settings. The server gives the defaults, and a session may override some."""
+
+import difflib
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from jackline_protocol._errors import ProtocolValidationError, convert
+
+from .._hosting.errors import ServiceError
+from .._hosting.limits import MIB, Count, Limits, Seconds, about
+
+_Pinned = Annotated[list[Annotated[str, Meta(max_length=1000)]], Meta(max_length=20)]
+_Share = Annotated[float, Meta(ge=0.1, le=1)]
+_Dollars = Annotated[float, Meta(gt=0)]
+_Name = Annotated[str, Meta(min_length=1, max_length=4096)]
+
+
+class AgentSettings(Limits, kw_only=True, frozen=True):
+    workspace: Annotated[_Name | None, about("The folder in which new sessions work (default: this one).")] = None
+    allow: Annotated[list[str], about("Another folder in which sessions may work.")] = []
+    model: Annotated[_Name | None, about("PROVIDER:NAME, where the provider is openai, anthropic or script.")] = None
+    base_url: Annotated[str | None, about("The address of the model's API, for a server other than the vendor's.")] = (
+        None
+    )
+    context_window: Annotated[Count | None, about("The model's window in tokens (default: looked up).")] = None
+    approve: Annotated[
+        Literal["ask", "all", "none"], about("Tools that change things: ask a person, allow all, or allow none.")
+    ] = "ask"
+    max_turns: Annotated[Count, about("Model answers in a run.")] = 200
+    stall_timeout: Annotated[
+        Seconds, about("Seconds of silence that end a model's answer; five times as long before its first word.")
+    ] = 120.0
+    max_retries: Annotated[int, Meta(ge=0), about("Retries of a model call after a passing fault.")] = 5
+    max_tool_calls: Annotated[Count | None, about("Tool calls in a run.")] = None
+    max_tool_errors: Annotated[Count, about("Failed tool calls in a row.")] = 20
+    max_tokens: Annotated[Count | None, about("Tokens in and out in a run.")] = None
+    max_cost: Annotated[_Dollars | None, about("US dollars in a run.")] = None
+    max_time: Annotated[Seconds | None, about("Seconds in a run, not counting waits for a person.")] = None
+    max_output_tokens: Annotated[Count | None, about("Tokens in one answer.")] = None
+    compact_at: Annotated[_Share, about("The share of the window at which the context is compacted.")] = 0.8
+    pinned: Annotated[_Pinned, about("A constraint that the model always sees word for word.")] = []
+    max_prompt_bytes: Annotated[int, Meta(ge=1, le=15 * MIB), about("Bytes in a prompt with its images.")] = 8 * MIB
+    max_queued: Annotated[Count, about("Inputs that wait in a session.")] = 100
+    max_tool_output: Annotated[int, Meta(ge=1024), about("Bytes of a tool's output that the model gets.")] = 32 * 1024
+    max_tool_file: Annotated[Count, about("Bytes of a tool's output that are kept in a file.")] = 64 * MIB
+
+
+_OF_A_SESSION = (
+    "workspace", "model", "context_window", "approve", "max_turns", "stall_timeout", "max_retries", "max_tool_calls",
+    "max_tool_errors", "max_tokens", "max_cost", "max_time", "max_output_tokens", "compact_at", "pinned",
+)  # fmt: skip
+_Overrides = msgspec.defstruct(
+    "Overrides",
+    [(field.name, field.type, None) for field in msgspec.structs.fields(AgentSettings) if field.name in _OF_A_SESSION],
+    rename="camel",
+)
+_WIRE_NAMES = dict(zip(_Overrides.__struct_encode_fields__, _Overrides.__struct_fields__, strict=True))
+
+
+def invalid(message: str) -> ServiceError:
+    return ServiceError("service_invalid_value", message)
+
+
+def check_overrides(overrides: dict[str, Any]) -> dict[str, Any]:
+    """A session's settings as they are stored. Null goes back to the server's value."""
+    for name in overrides.keys() - _WIRE_NAMES.keys():
+        near = difflib.get_close_matches(name[:100], _WIRE_NAMES, 1)
+        raise invalid(f"unknown setting; {f'did you mean {near[0]}?' if near else 'use ' + ', '.join(_WIRE_NAMES)}")
+    try:
+        checked = convert({name: value for name, value in overrides.items() if value is not None}, _Overrides)
+    except ProtocolValidationError as error:
+        raise invalid(f"bad settings: {error.reason}") from None
+    return {name: getattr(checked, _WIRE_NAMES[name]) for name in overrides}
+
+
+def in_force(server: AgentSettings, overrides: dict[str, Any]) -> AgentSettings:
+    chosen = {
+        _WIRE_NAMES[name]: value for name, value in overrides.items() if name in _WIRE_NAMES and value is not None
+    }
+    if server.approve == "none":
+        chosen.pop("approve", None)
+    if chosen.get("model", server.model) != server.model:
+        chosen.setdefault("context_window", None)  # the server's figure is for its own model
+    return msgspec.structs.replace(server, **chosen)
+
+
+def on_the_wire(settings: AgentSettings) -> dict[str, Any]:
+    return {wire_name: getattr(settings, name) for wire_name, name in _WIRE_NAMES.items()}
+
+
+def real_folder(name: str) -> Path:
+    """A `ValueError` says what is wrong."""
+    path = Path(os.path.realpath(os.path.expanduser(name)))
+    if not os.path.isdir(path):
+        raise ValueError(f"{name} is not a folder on the server's machine")
+    return path

@@ -1,0 +1,71 @@
+"""A server's tools as the model sees them, and checking what it asks of them."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from jackline_protocol._entries import ToolCall
+
+from ..models.base import ToolSpec
+from .base import Tool, ToolError
+from .builtin import builtin_tools
+
+ASK_HUMAN = "ask_human"
+_ASK_HUMAN_DESCRIPTION = (
+    "Ask the user a question and wait for the reply. Use it when you are stuck, or when a choice is theirs to make. "
+    "Do not use it for what another tool can tell you, nor to ask leave to call a tool."
+)
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what both vendors accept
+
+
+class _AskHumanArguments(Struct, forbid_unknown_fields=True):
+    question: Annotated[str, Meta(min_length=1, description="The question, with what they need to answer it.")]
+
+
+class Toolbox:
+    def __init__(self, added: Sequence[Tool[Any]]) -> None:
+        # The order never depends on how the tools were given, so the prompt cache holds.
+        tools = [*builtin_tools(), *sorted(added, key=lambda tool: tool.name)]
+        self.tools = {tool.name: tool for tool in tools}
+        self.specs = [ToolSpec(tool.name, tool.description, _schema(tool.arguments)) for tool in tools]
+        self.specs.append(ToolSpec(ASK_HUMAN, _ASK_HUMAN_DESCRIPTION, _schema(_AskHumanArguments)))
+        self._names = [spec.name for spec in self.specs]
+        for name in self._names:
+            if self._names.count(name) > 1:
+                raise ValueError(f"two tools have the name {name}")
+            if not _NAME.fullmatch(name):
+                raise ValueError(f"the tool name {name!r} must be 1 to 64 ASCII letters, digits, _ or -")
+
+    def only_reads(self, name: str) -> bool:
+        return name in self.tools and self.tools[name].risk == "read"
+
+    def check(self, call: ToolCall) -> Any:
+        """The call's arguments, in its tool's type. A `ToolError` tells the model what to change."""
+        if call.name not in self._names:
+            near = difflib.get_close_matches(call.name[:64].lower(), self._names, 1)
+            hint = f" Did you mean {near[0]}?" if near else ""
+            raise ToolError(f"there is no tool {call.name[:64]!r}.{hint} The tools are: {', '.join(self._names)}")
+        if call.malformed is not None:
+            problem = "they are not one JSON object"
+        else:
+            kind = _AskHumanArguments if call.name == ASK_HUMAN else self.tools[call.name].arguments
+            try:
+                return msgspec.convert(call.arguments, kind, strict=False)  # small models quote their numbers
+            except msgspec.ValidationError as error:
+                problem = str(error)[:500]
+        schema = self.specs[self._names.index(call.name)].parameters
+        takes = [name + "?" * (name not in schema.get("required", ())) for name in schema.get("properties", ())]
+        raise ToolError(f"bad arguments for {call.name}: {problem}. It takes {{{', '.join(takes)}}}")
+
+
+def _schema(arguments: type) -> dict[str, Any]:
+    """Vendors want the object itself at the top, not a reference to it."""
+    schema = msgspec.json.schema(arguments)
+    definitions = schema["$defs"]
+    name = schema["$ref"].rpartition("/")[2]
+    top = {key: value for key, value in definitions.pop(name).items() if key not in ("title", "description")}
+    return top | ({"$defs": definitions} if definitions else {})

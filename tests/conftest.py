@@ -1,0 +1,23 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest_plugins = ["tests.support.peer", "tests.support.no_skips"]
+
+
+@pytest.fixture
+def folder():
+    """An empty folder whose path is short enough for a socket."""
+    with tempfile.TemporaryDirectory(prefix="jl-", dir="/tmp") as name:
+        yield Path(name).resolve()
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_of_the_user(monkeypatch, tmp_path_factory):
+    """No test may reach a vendor, or the developer's own server."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "JACKLINE_")) and not name.startswith("JACKLINE_TEST_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "no-config"))

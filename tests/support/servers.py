@@ -1,0 +1,112 @@
+"""Real servers for tests: in this process, or as the command. Both use FOLDER/{s.sock,data,work}."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager
+
+import trio
+
+from jackline_protocol import encode_cbor
+from jackline_server import Server, Settings
+
+
+def _prepare(folder, script):
+    (folder / "work").mkdir(exist_ok=True)
+    if script is None:
+        return None
+    (folder / "script.json").write_text(json.dumps(script))
+    return f"script:{folder / 'script.json'}"
+
+
+@asynccontextmanager
+async def running_server(folder, script=None, *, tools=(), services=(), hooks=None, **settings):
+    """Leaving the block cancels the server, which to the store is a crash. `await server.drain()` stops it gently."""
+    defaults = {
+        "listen": [str(folder / "s.sock")],
+        "data": str(folder / "data"),
+        "workspace": str(folder / "work"),
+        "model": _prepare(folder, script),
+    }
+    server = Server(Settings(**defaults | settings), tools=tools, services=services, hooks=hooks)
+    ended = trio.Event()
+
+    async def run(task_status):
+        await server.run(task_status=task_status)
+        ended.set()
+
+    async def drain():
+        server.stop()
+        await ended.wait()
+
+    try:
+        async with trio.open_nursery() as nursery:
+            await nursery.start(run)
+            server.url, server.path, server.work, server.drain = (
+                server.urls[0],
+                folder / "s.sock",
+                folder / "work",
+                drain,
+            )
+            yield server
+            nursery.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        if len(group.exceptions) == 1:
+            raise group.exceptions[0] from None
+        raise
+
+
+class ServerProcess:
+    """`jackline serve`. As a context manager, it is started and then killed. Its methods block."""
+
+    def __init__(self, folder, *flags, script=None, env=None):
+        self.path, self.work, self.data = folder / "s.sock", folder / "work", folder / "data"
+        self.url = f"unix://{self.path}"
+        self.process = None
+        self._log = folder / "server.log"
+        self._env = env
+        model = _prepare(folder, script)
+        self.command = [sys.executable, "-m", "jackline_cli", "serve", "--listen", self.url, "--data", str(self.data)]
+        self.command += ["--workspace", str(self.work), *(["--model", model] if model else []), *map(str, flags)]
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def start(self):
+        with self._log.open("a") as log:
+            self.process = subprocess.Popen(
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env
+            )
+        while not self._says_hello():
+            assert self.process.poll() is None, self.log
+            time.sleep(0.01)
+        return self
+
+    def kill(self):
+        if self.process is not None:
+            self.process.kill()
+            self.process.wait()
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def _says_hello(self):
+        hello = encode_cbor({"type": "hello", "version": 8})
+        with socket.socket(socket.AF_UNIX) as link:
+            try:
+                link.connect(str(self.path))
+                link.sendall(len(hello).to_bytes(4) + hello)
+                return bool(link.recv(4096))
+            except OSError:
+                return False
