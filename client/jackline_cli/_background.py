@@ -1,0 +1,86 @@
+"""Server processes that a command starts, and the user's one background server."""
+
+import fcntl
+import os
+import socket
+import struct
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from . import _places
+from ._exits import Failure
+from ._terminal import note
+
+_START_SECONDS = 60
+_POLL_SECONDS = 0.02
+_MAX_LOG_BYTES = 8 * 1024 * 1024
+_LOCAL_PEERPID = 2  # macOS, at level 0; the socket module has no name for it
+
+
+def ensure_background_server() -> str:
+    """The URL of the server on the user's default socket, started if none is there."""
+    path = _places.default_socket()
+    if listener_pid(path) is None:
+        with background_lock():
+            if listener_pid(path) is None:
+                log = _places.state_folder() / "server.log"
+                if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
+                    log.replace(log.with_suffix(".old.log"))
+                process = spawn_server(path, [], log, os.environ, detached=True)
+                note(f"Started a background server (pid {process.pid}, log {log}). `jackline stop` stops it.")
+    return f"unix://{path}"
+
+
+@contextmanager
+def background_lock() -> Iterator[None]:
+    """Held while the background server starts or stops, so that commands run together agree on one."""
+    _places.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(_places.state_folder() / "background.lock", "ab") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def spawn_server(
+    path: Path, flags: Sequence[str], log: Path, environ: Mapping[str, str], *, detached: bool = False
+) -> subprocess.Popen[bytes]:
+    """Returns once it listens on `path`."""
+    # -P: the current folder is somebody's project, and nothing may be imported from it.
+    command = [sys.executable, "-P", "-m", "jackline_cli", "serve", "--listen", f"unix://{path}", *flags]
+    with open(log, "ab") as output:
+        start = output.tell()
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environ, start_new_session=detached
+        )
+    deadline = time.monotonic() + _START_SECONDS
+    try:
+        while listener_pid(path) is None:
+            if process.poll() is not None or time.monotonic() > deadline:
+                said = log.read_bytes()[start:][-2000:].decode(errors="replace").strip().removeprefix("Error: ")
+                raise Failure(f"the server did not start: {said or f'it was silent for {_START_SECONDS} seconds'}")
+            time.sleep(_POLL_SECONDS)
+    except BaseException:
+        process.kill()
+        process.wait()
+        raise
+    return process
+
+
+def listener_pid(path: Path) -> int | None:
+    """The kernel's word on who listens there, so never stale. None if nobody does; 0 if the kernel cannot say."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        try:
+            probe.connect(str(path))
+        except (FileNotFoundError, ConnectionRefusedError):
+            return None
+        except BlockingIOError:  # alive, with a full queue
+            return 0
+        if sys.platform == "linux":
+            credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+            return int(struct.unpack("3i", credentials)[0])
+        else:
+            return probe.getsockopt(0, _LOCAL_PEERPID) if sys.platform == "darwin" else 0

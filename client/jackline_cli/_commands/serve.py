@@ -1,0 +1,118 @@
+import logging
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+import click
+import trio
+from msgspec import inspect
+
+from jackline_server import Server, StartError
+
+from .._exits import Failure
+from .._settings import SETTINGS, Setting, load_settings
+from .._terminal import printable
+
+log = logging.getLogger("jackline")
+
+# What --help shows, with the name of each value. Every other setting is in --help-all.
+_EVERYDAY = {
+    "listen": "URL",
+    "data": "DIR",
+    "workspace": "DIR",
+    "allow": "DIR",
+    "model": "PROVIDER:NAME",
+    "base_url": "URL",
+    "context_window": "TOKENS",
+    "approve": None,
+    "max_turns": "N",
+    "stall_timeout": "SECONDS",
+    "probe": None,
+}
+
+
+def _option(setting: Setting) -> click.Option:
+    """Values stay text here, so that a flag is checked by the same code as a variable and the file."""
+    hidden = setting.name not in _EVERYDAY
+    if isinstance(setting.kind, inspect.BoolType):
+        both = f"{setting.flag}/--no-{setting.flag[2:]}"
+        return click.Option([both], default=None, help=setting.description, hidden=hidden)
+    metavar = _EVERYDAY.get(setting.name) or ("N" if isinstance(setting.kind, inspect.IntType) else "VALUE")
+    if isinstance(setting.kind, inspect.LiteralType):
+        metavar = "|".join(map(str, setting.kind.values))
+    text = setting.description + (" Repeatable." if setting.is_list else "")
+    if setting.default not in (None, "", ()):
+        text += f"  [default: {setting.default}]"
+    return click.Option([setting.flag], multiple=setting.is_list, metavar=metavar, help=text, hidden=hidden)
+
+
+def _show_all(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        for option in ctx.command.params:
+            if isinstance(option, click.Option):
+                option.hidden = False
+        click.echo(ctx.get_help())
+        ctx.exit()
+
+
+_ORDER = [*(name for name in _EVERYDAY if name in SETTINGS), *(name for name in SETTINGS if name not in _EVERYDAY)]
+
+
+@click.command(params=[_option(SETTINGS[name]) for name in _ORDER])
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    envvar="JACKLINE_CONFIG",
+    help="A TOML file of settings, in place of ~/.config/jackline/config.toml.",
+)
+@click.option("--verbose", "-v", is_flag=True, help="Log more.")
+@click.option(
+    "--help-all", is_flag=True, is_eager=True, expose_value=False, callback=_show_all, help="Show the limits too."
+)
+def command(config: Path | None, verbose: bool, **flags: Any) -> None:
+    """Run a server until Ctrl-C or SIGTERM. Logs go to stderr.
+
+    Each setting is also a variable (JACKLINE_MAX_TURNS) and a key of the TOML file (max_turns).
+    Flags beat variables, which beat the file.
+
+    \b
+    Example:
+      jackline serve --model openai:qwen3 --base-url http://localhost:11434/v1
+    """
+    loaded = load_settings(flags, os.environ, config)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.getLogger().addHandler(handler)
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    for warning in loaded.warnings:
+        log.warning("%s", warning)
+    try:
+        trio.run(_serve, Server(loaded.settings))
+    except* StartError as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise Failure(str(error)) from None
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+async def _serve(server: Server) -> None:
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        async with trio.open_nursery() as nursery:
+
+            async def stop_on_signal() -> None:
+                await anext(signals)
+                server.stop()
+                await anext(signals)
+                log.warning("a second signal: stopping without waiting")
+                nursery.cancel_scope.cancel()
+
+            nursery.start_soon(stop_on_signal)
+            await server.run()
+            nursery.cancel_scope.cancel()

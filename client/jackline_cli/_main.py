@@ -1,0 +1,78 @@
+"""The table of subcommands. Each is imported only when it is run."""
+
+import importlib
+import io
+import os
+import sys
+from difflib import get_close_matches
+
+import click
+
+from ._exits import Exit
+
+_COMMANDS = {
+    "ask": "Send a prompt and stream the answer.",
+    "answer": "Approve, deny or reply, for a run that waits.",
+    "abort": "Stop a session's run.",
+    "sessions": "List a server's sessions.",
+    "serve": "Run a server.",
+    "stop": "Stop the background server.",
+    "demo": "Watch a prompt survive a cut link. Needs no key.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            if not ctx.resilient_parsing and not cmd_name.startswith("-"):
+                close = get_close_matches(cmd_name, _COMMANDS, 1)
+                ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+            return None
+        command: click.Command = importlib.import_module(f"{__package__}._commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        # Click would turn both into status 1, which here means that a run failed.
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except (KeyboardInterrupt, click.Abort):
+            ctx.exit(Exit.ABORTED)
+        except BrokenPipeError:
+            _discard_output()
+            ctx.exit(Exit.CLOSED_PIPE)
+        except OSError as error:
+            _discard_output()
+            where = f": {error.filename}" if error.filename else ""
+            raise click.ClickException(f"{error.strerror or error}{where}") from error
+        return result
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="jackline", message="jackline %(version)s")
+def _jackline() -> None:
+    """Keep AI agent sessions alive on a server, and talk to them.
+
+    \b
+    Examples:
+      jackline demo
+      jackline ask "Fix the failing test"
+    """
+
+
+def _discard_output() -> None:
+    """Or the interpreter would try the failed write again as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a model writes characters that the locale may lack
+    _jackline(prog_name="jackline")

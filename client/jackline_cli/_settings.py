@@ -1,0 +1,169 @@
+"""The server's settings from flags, variables and the TOML file, all derived from the `Settings` struct."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import inspect
+
+from jackline_protocol._text import decode_saved_text
+from jackline_server import Settings
+
+from . import _places
+from ._exits import Exit, Failure
+
+_PATHS = ("data", "workspace", "allow")
+_OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER")
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    annotation: Any
+    kind: inspect.Type  # without its metadata, and without None
+    description: str
+    default: Any
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return "JACKLINE_" + self.name.upper()
+
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.kind, inspect.CollectionType)
+
+
+class Loaded(NamedTuple):
+    settings: Settings
+    sources: dict[str, str]  # for each setting: its flag, its variable, the file's path, or "default"
+    warnings: list[str]
+
+
+class _Given(NamedTuple):
+    setting: Setting
+    value: Any
+    source: str
+    folder: Path | None = None  # where relative paths start, if not in the current folder
+
+
+def _describe(field: msgspec.structs.FieldInfo) -> Setting:
+    kind, description = inspect.type_info(field.type), ""
+    while isinstance(kind, inspect.Metadata | inspect.UnionType):
+        if isinstance(kind, inspect.Metadata):
+            description = description or (kind.extra_json_schema or {}).get("description", "")
+            kind = kind.type
+        else:
+            kind = next(member for member in kind.types if not isinstance(member, inspect.NoneType))
+    default = None if field.default is msgspec.NODEFAULT else field.default
+    return Setting(field.name, field.type, kind, description, default)
+
+
+SETTINGS = {field.name: _describe(field) for field in msgspec.structs.fields(Settings)}
+
+
+def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], config: Path | None) -> Loaded:
+    """Flags beat variables, which beat the file. A bad value is refused even where a later one would beat it."""
+    values: dict[str, Any] = {}
+    sources = dict.fromkeys(SETTINGS, "default")
+    for given in (*_from_file(config), *_from_variables(environ), *_from_flags(flags)):
+        values[given.setting.name] = _convert(given)
+        sources[given.setting.name] = given.source
+    if not values.get("listen"):
+        values["listen"] = [f"unix://{_places.default_socket()}"]
+    try:
+        return Loaded(Settings(**values), sources, list(_mistyped_variables(environ)))
+    except ValueError as error:
+        raise Failure(str(error), Exit.WRONG_USE) from None
+
+
+def _from_flags(flags: Mapping[str, Any]) -> Iterator[_Given]:
+    for name, value in flags.items():
+        if value not in (None, ()):
+            yield _Given(SETTINGS[name], list(value) if isinstance(value, tuple) else value, SETTINGS[name].flag)
+
+
+def _from_variables(environ: Mapping[str, str]) -> Iterator[_Given]:
+    for setting in SETTINGS.values():
+        if text := environ.get(setting.variable, "").strip():
+            items = [item.strip() for item in text.split(",") if item.strip()]
+            yield _Given(setting, items if setting.is_list else text, setting.variable)
+
+
+def _mistyped_variables(environ: Mapping[str, str]) -> Iterator[str]:
+    """Only a warning, because other programs may share the prefix."""
+    known = [name.removeprefix("JACKLINE_") for name in _OTHER_VARIABLES] + [name.upper() for name in SETTINGS]
+    for variable in environ:
+        name = variable.removeprefix("JACKLINE_")
+        if name != variable and name not in known and (close := get_close_matches(name.upper(), known, 1, 0.75)):
+            yield f"{variable} is not a setting, and is ignored. Did you mean JACKLINE_{close[0]}?"
+
+
+def _from_file(named: Path | None) -> Iterator[_Given]:
+    path = named.expanduser() if named else _places.config_file()
+    try:
+        table = tomllib.loads(decode_saved_text(path.read_bytes()))
+    except OSError as error:
+        if named is None and isinstance(error, FileNotFoundError | NotADirectoryError):
+            return
+        raise Failure(f"cannot read {path}: {error.strerror}", Exit.WRONG_USE) from None
+    except (ValueError, RecursionError) as error:
+        raise Failure(f"{path} is not valid TOML: {error}", Exit.WRONG_USE) from None
+    for key, value in table.items():
+        if (setting := SETTINGS.get(key.replace("-", "_"))) is None:
+            hint = "Settings go at the top, in no [table]." if isinstance(value, dict) else _suggest(key, SETTINGS)
+            raise Failure(f"{path}: there is no setting {key!r}. {hint}", Exit.WRONG_USE)
+        if setting.is_list and isinstance(value, str):
+            value = [value]
+        yield _Given(setting, value, str(path), path.absolute().parent)
+
+
+def _suggest(word: str, known: Iterable[str]) -> str:
+    close = get_close_matches(word.lower(), list(known), 1)
+    return f"Did you mean {close[0]!r}?" if close else "`jackline serve --help-all` lists them."
+
+
+def _convert(given: _Given) -> Any:
+    setting = given.setting
+    value = given.value
+    if isinstance(setting.kind, inspect.BoolType) and isinstance(value, str):
+        value = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
+    try:
+        if isinstance(value, list):
+            value = [_anchor(setting.name, item, given.folder) for item in value]
+        else:
+            value = _anchor(setting.name, value, given.folder)
+        return msgspec.convert(value, setting.annotation, strict=False)
+    except ValueError as error:
+        problem = str(error).replace(" | null", "").replace(", got `str`", "")
+        if isinstance(setting.kind, inspect.LiteralType):
+            problem = "Expected one of " + ", ".join(map(str, setting.kind.values))
+        place = f"{given.source}: {setting.name}" if given.folder else given.source
+        raise Failure(f"{place} cannot be {given.value!r}. {problem}.", Exit.WRONG_USE) from None
+
+
+def _anchor(name: str, value: Any, folder: Path | None) -> Any:
+    """Expand `~`, which no shell has done, and start a file's relative paths at that file."""
+    if not isinstance(value, str):
+        return value
+    if "\0" in value:
+        raise ValueError("Expected text without NUL")
+    if name in _PATHS or (name == "listen" and "://" not in value):
+        prefix = ""
+    elif name == "listen" and value.startswith("unix://"):
+        prefix = "unix://"
+    elif name == "model" and value.startswith("script:"):
+        prefix = "script:"
+    else:
+        return value
+    if not (path := value.removeprefix(prefix)):
+        raise ValueError("Expected a path")
+    return prefix + os.path.abspath(os.path.join(folder or "", os.path.expanduser(path)))
