@@ -11,6 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from jackline_protocol import encode_client_message
+from jackline_protocol._messages import VERSION, ClientHello
+
 from . import _places
 from ._exits import Failure
 from ._terminal import note
@@ -24,14 +27,13 @@ _LOCAL_PEERPID = 2  # macOS, at level 0; the socket module has no name for it
 def ensure_background_server() -> str:
     """The URL of the server on the user's default socket, started if none is there."""
     path = _places.default_socket()
-    if listener_pid(path) is None:
-        with background_lock():
-            if listener_pid(path) is None:
-                log = _places.state_folder() / "server.log"
-                if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
-                    log.replace(log.with_suffix(".old.log"))
-                process = spawn_server(path, [], log, os.environ, detached=True)
-                note(f"Started a background server (pid {process.pid}, log {log}). `jackline stop` stops it.")
+    with background_lock():
+        if listener_pid(path) is None:
+            log = _places.state_folder() / "server.log"
+            if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
+                log.replace(log.with_suffix(".old.log"))
+            process = spawn_server(path, [], log, os.environ, detached=True)
+            note(f"Started a background server (pid {process.pid}, log {log}). `jackline stop` stops it.")
     return f"unix://{path}"
 
 
@@ -47,7 +49,7 @@ def background_lock() -> Iterator[None]:
 def spawn_server(
     path: Path, flags: Sequence[str], log: Path, environ: Mapping[str, str], *, detached: bool = False
 ) -> subprocess.Popen[bytes]:
-    """Returns once it listens on `path`."""
+    """Returns once it answers on `path`."""
     # -P: the current folder is somebody's project, and nothing may be imported from it.
     command = [sys.executable, "-P", "-m", "jackline_cli", "serve", "--listen", f"unix://{path}", *flags]
     with open(log, "ab") as output:
@@ -57,7 +59,7 @@ def spawn_server(
         )
     deadline = time.monotonic() + _START_SECONDS
     try:
-        while listener_pid(path) is None:
+        while not _says_hello(path):
             if process.poll() is not None or time.monotonic() > deadline:
                 said = log.read_bytes()[start:][-2000:].decode(errors="replace").strip().removeprefix("Error: ")
                 raise Failure(f"the server did not start: {said or f'it was silent for {_START_SECONDS} seconds'}")
@@ -67,6 +69,18 @@ def spawn_server(
         process.wait()
         raise
     return process
+
+
+def _says_hello(path: Path) -> bool:
+    """Listening is not enough: a server may yet fail to open its store."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(1)
+        try:
+            probe.connect(str(path))
+            probe.sendall(encode_client_message(ClientHello(VERSION)))
+            return bool(probe.recv(4096))
+        except OSError:
+            return False
 
 
 def listener_pid(path: Path) -> int | None:

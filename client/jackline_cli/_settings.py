@@ -79,10 +79,7 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], config: 
         sources[given.setting.name] = given.source
     if not values.get("listen"):
         values["listen"] = [f"unix://{_places.default_socket()}"]
-    try:
-        return Loaded(Settings(**values), sources, list(_mistyped_variables(environ)))
-    except ValueError as error:
-        raise Failure(str(error), Exit.WRONG_USE) from None
+    return Loaded(Settings(**values), sources, list(_mistyped_variables(environ)))
 
 
 def _from_flags(flags: Mapping[str, Any]) -> Iterator[_Given]:
@@ -94,7 +91,8 @@ def _from_flags(flags: Mapping[str, Any]) -> Iterator[_Given]:
 def _from_variables(environ: Mapping[str, str]) -> Iterator[_Given]:
     for setting in SETTINGS.values():
         if text := environ.get(setting.variable, "").strip():
-            items = [item.strip() for item in text.split(",") if item.strip()]
+            separator = "," if setting.name in ("listen", "allow") else "\n"  # a sentence holds commas
+            items = [item.strip() for item in text.split(separator) if item.strip()]
             yield _Given(setting, items if setting.is_list else text, setting.variable)
 
 

@@ -38,7 +38,8 @@ def _option(setting: Setting) -> click.Option:
     if isinstance(setting.kind, inspect.BoolType):
         both = f"{setting.flag}/--no-{setting.flag[2:]}"
         return click.Option([both], default=None, help=setting.description, hidden=hidden)
-    metavar = _EVERYDAY.get(setting.name) or ("N" if isinstance(setting.kind, inspect.IntType) else "VALUE")
+    numeric = isinstance(setting.kind, inspect.IntType | inspect.FloatType)
+    metavar = _EVERYDAY.get(setting.name) or ("N" if numeric else "TEXT")
     if isinstance(setting.kind, inspect.LiteralType):
         metavar = "|".join(map(str, setting.kind.values))
     text = setting.description + (" Repeatable." if setting.is_list else "")
@@ -56,10 +57,7 @@ def _show_all(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
         ctx.exit()
 
 
-_ORDER = [*(name for name in _EVERYDAY if name in SETTINGS), *(name for name in SETTINGS if name not in _EVERYDAY)]
-
-
-@click.command(params=[_option(SETTINGS[name]) for name in _ORDER])
+@click.command(params=[_option(SETTINGS[name]) for name in _EVERYDAY | SETTINGS])
 @click.option(
     "--config",
     type=click.Path(path_type=Path),
@@ -91,10 +89,7 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
     try:
         trio.run(_serve, Server(loaded.settings))
     except* StartError as group:
-        error: BaseException = group
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        raise Failure(str(error)) from None
+        raise Failure(str(group.exceptions[0])) from None
 
 
 class _Formatter(logging.Formatter):
