@@ -1,0 +1,58 @@
+"""A client for agent sessions that survives a broken link, and tells the truth about every request.
+
+async with jackline.connect("unix:///run/jackline.sock") as client:
+    session = await client.create_session()
+    run = await session.prompt("Fix the failing test")
+    print((await run.wait()).text)
+
+It runs under trio and asyncio. `jackline.sync` is the same client for blocking code.
+"""
+
+from . import events
+from ._client import Client, connect
+from ._errors import (
+    Closed,
+    ConnectError,
+    ConnectionLost,
+    FatalError,
+    JacklineError,
+    NotSent,
+    OutcomeUnknown,
+    ServerError,
+    SessionRemoved,
+    WrongServer,
+    WrongVersion,
+)
+from ._records import ConnectionState, Evidence, Page, Receipt, RunResult, SessionInfo, UnknownRequest
+from ._run import Run
+from ._session import Session
+from ._subscription import Subscription
+from ._watch import Watch
+
+__all__ = [
+    "Client",
+    "Closed",
+    "ConnectError",
+    "ConnectionLost",
+    "ConnectionState",
+    "Evidence",
+    "FatalError",
+    "JacklineError",
+    "NotSent",
+    "OutcomeUnknown",
+    "Page",
+    "Receipt",
+    "Run",
+    "RunResult",
+    "ServerError",
+    "Session",
+    "SessionInfo",
+    "SessionRemoved",
+    "Subscription",
+    "UnknownRequest",
+    "Watch",
+    "WrongServer",
+    "WrongVersion",
+    "connect",
+    "events",
+]

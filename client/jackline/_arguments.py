@@ -1,0 +1,52 @@
+"""Python arguments in the wire's form."""
+
+import base64
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jackline_protocol._text import clean_text
+
+ImageSource = bytes | str | os.PathLike[str]
+
+_MAX_IMAGE_BYTES = 12 * 1024 * 1024  # what a frame holds, in base64
+_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"RIFF....WEBP",
+}
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def wire_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    return {re.sub("_(.)", lambda match: match[1].upper(), name): _plain(value) for name, value in settings.items()}
+
+
+def _plain(value: Any) -> Any:
+    return os.path.abspath(value) if isinstance(value, os.PathLike) else value
+
+
+def wire_input(text: str, images: Sequence[ImageSource]) -> dict[str, Any]:
+    if isinstance(images, bytes | str | os.PathLike):
+        raise TypeError("images is a list: put the one image in brackets")
+    return given(text=clean_text(text), images=[_image(source) for source in images] or None)
+
+
+def _image(source: ImageSource) -> dict[str, str]:
+    if isinstance(source, bytes):
+        name, data = "an image", source
+    else:
+        with Path(source).open("rb") as file:
+            name, data = os.fspath(source), file.read(_MAX_IMAGE_BYTES + 1)
+    if len(data) > _MAX_IMAGE_BYTES:
+        raise ValueError(f"{name} is too large to send: scale it down")
+    for mime_type, signature in _SIGNATURES.items():
+        if re.match(signature, data, re.DOTALL):
+            return {"data": base64.b64encode(data).decode(), "mimeType": mime_type}
+    raise ValueError(f"{name} is not a PNG, JPEG, GIF or WebP picture")

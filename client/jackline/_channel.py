@@ -1,0 +1,216 @@
+"""A way to the server, or to one session, that outlives its links: it connects, attaches and subscribes again."""
+
+import copy
+from functools import partial
+from typing import Any
+
+import anyio
+
+from jackline_protocol._messages import VERSION, Attachment, ServiceUpdate
+from jackline_protocol._services import CONTROL, MANAGEMENT, SESSIONS
+
+from ._context import Backoff, Context
+from ._errors import (
+    Closed,
+    ConnectError,
+    FatalError,
+    JacklineError,
+    NotSent,
+    ServerError,
+    SessionRemoved,
+    WrongServer,
+    WrongVersion,
+    parse_result,
+)
+from ._link import Link, Target
+from ._records import ConnectionState, Record, SessionInfo
+from ._subscription import Subscriptions
+from ._transport import describe_failure
+from ._watch import Signal, Watch
+
+_GREETING_TIMEOUT = 5.0
+
+
+class _Listed(Record, frozen=True):
+    service_id: str
+
+
+class Channel:
+    def __init__(self, context: Context, session_id: str | None = None, incarnation: str | None = None) -> None:
+        self.session_id = session_id
+        self.state = Watch(ConnectionState("connecting"))
+        self.note = partial(context.note, session_id)
+        self._chores = Signal()
+        self.subscriptions = Subscriptions(self.note, self._chores.notify)
+        self._context = context
+        self._incarnation = incarnation
+        self._known = incarnation is not None  # the session is known to have existed
+        self._backoff = Backoff(context.random)
+        self._scope = anyio.CancelScope()
+        self._stopped: anyio.Event | None = None
+        self._link: Link | None = None
+        self._attachment_id: str | None = None
+        self._target: Target | None = None  # set while calls can go out
+        self._failure: JacklineError | None = None
+
+    def start(self) -> None:
+        if self._context.closed:
+            self.close(Closed("the client was closed"))
+        elif self._stopped is None and self._failure is None:
+            self._stopped = anyio.Event()
+            self._context.tasks.start_soon(self._run, self._stopped)
+
+    def usable(self) -> tuple[Link, Target] | None:
+        """The link and the target for a call, if there are any now. Raises if there never will be."""
+        self.start()
+        if self._failure is not None:
+            raise copy.copy(self._failure)
+        if self._link is None or self._target is None or self._link.close_reason is not None:
+            return None
+        return self._link, self._target
+
+    async def ready(self) -> tuple[Link, Target]:
+        while (route := self.usable()) is None:
+            await self.state._signal.wait()
+        return route
+
+    def leads_to(self, target: Target) -> bool:
+        return self._target is target
+
+    def not_sent(self) -> NotSent:
+        reason = self.state.value.reason or "it was not its turn"
+        return NotSent(f"nothing was sent, after waiting {self._context.timeout:g} s for the link: {reason}")
+
+    def close(self, failure: JacklineError) -> None:
+        if self._failure is not None:
+            return
+        self._failure = failure
+        if self._link is not None:
+            self._link.close(str(failure))
+        self._scope.cancel()
+        self.subscriptions.end(None if isinstance(failure, Closed) else failure)
+        self.state._set(ConnectionState("closed", str(failure)))
+        self.state._end()
+
+    async def stopped(self) -> None:
+        if self._stopped is not None:
+            await self._stopped.wait()
+
+    async def _run(self, stopped: anyio.Event) -> None:
+        try:
+            with self._scope:
+                while True:
+                    reason = await self._connect()
+                    if not self._context.server_id:
+                        self.close(ConnectError(reason))
+                    self._suspend(reason)
+                    await self._backoff.sleep()
+        finally:
+            self.close(Closed("the client was closed"))
+            stopped.set()
+
+    async def _connect(self) -> str:
+        """Make one link and use it for as long as it lasts. Returns why it ended."""
+        deadline = anyio.current_time() + min(_GREETING_TIMEOUT, 2 * self._context.heartbeat)
+        try:
+            with anyio.fail_after(deadline - anyio.current_time()):
+                stream = await self._context.connector()
+        except Exception as error:  # a user's connector can fail in any way
+            reason = "it did not answer" if isinstance(error, TimeoutError) else describe_failure(error)
+            self.note("connect_failed", reason=reason)
+            return reason
+        link = self._link = Link(stream, self._context.heartbeat, self._on_push)
+        try:
+            await link.run(partial(self._use, link, deadline))
+        finally:
+            self.note("closed", reason=link.close_reason, attachment_id=self._attachment_id)
+            self._link = self._attachment_id = None
+        if link.refusal is not None and link.refusal.code == "version":
+            self.close(WrongVersion(f"the server does not speak protocol version {VERSION}: upgrade the older side"))
+        return str(link.close_reason)
+
+    async def _use(self, link: Link, deadline: float) -> None:
+        try:
+            with anyio.fail_after(deadline - anyio.current_time()):
+                await link.greeted.wait()
+                await self._identify(link)
+            await self._keep_up(link)
+        except TimeoutError:
+            link.close("it did not answer")
+        except FatalError as error:
+            self.close(error)
+        except ServerError as error:
+            if error.code == "session_not_found" and self._known:
+                self.close(self._removed())
+            elif error.code != "server_draining" and self.session_id is not None and not self._known:
+                self.close(error)
+            link.close(str(error))
+        except JacklineError as error:
+            link.close(str(error))
+
+    async def _identify(self, link: Link) -> None:
+        context = self._context
+        if context.server_id not in ("", link.server_id):
+            raise WrongServer(f"server {link.server_id} now answers in place of {context.server_id}: connect anew")
+        if self.session_id is None:
+            catalogue = parse_result(await link.ask(CONTROL, "catalogue"), list[_Listed])
+            context.services = frozenset(entry.service_id for entry in catalogue)
+        context.server_id = link.server_id
+        self.note("connected", server_id=link.server_id)
+
+    async def _keep_up(self, link: Link) -> None:
+        """Restore the attachment and the subscriptions, now and whenever one of them is lost."""
+        repairs = Backoff(self._context.random)
+        while True:
+            if self._target is None:
+                self._target = await self._attach(link)
+            if self._target is not None:
+                self.subscriptions.resume(link, self._target)
+                self.state._set(ConnectionState("connected"))
+                self.state._signal.notify()
+                self._backoff.working()
+                repairs.working()
+                await self._chores.wait()
+            await repairs.sleep()
+
+    async def _attach(self, link: Link) -> Target | None:
+        if self.session_id is None:
+            return {"serverId": link.server_id}
+        await link.ask(MANAGEMENT, "attach", self.session_id)
+        attachment_id = self._attachment_id
+        if SESSIONS in self._context.services:
+            # Asked after attaching: if the session is replaced in between, the attachment ends too.
+            found = parse_result(await link.ask(SESSIONS, "get", self.session_id), SessionInfo).incarnation
+            if self._incarnation not in (None, found):
+                raise self._removed()
+            self._incarnation = found
+        self._known = True
+        if attachment_id is None or attachment_id != self._attachment_id:
+            return None
+        return {"serverId": link.server_id, "sessionId": self.session_id, "attachmentId": attachment_id}
+
+    def _removed(self) -> SessionRemoved:
+        return SessionRemoved(f"session {self.session_id} was removed")
+
+    def _on_push(self, message: Attachment | ServiceUpdate) -> None:
+        if isinstance(message, ServiceUpdate):
+            self.subscriptions.update(message)
+        elif self.session_id is not None:
+            self._on_attachment(message.attachment)
+
+    def _on_attachment(self, attachment: Any) -> None:
+        ours = attachment is not None and attachment.session_id == self.session_id
+        attachment_id = attachment.attachment_id if ours else None
+        if attachment_id != self._attachment_id:
+            self._attachment_id = attachment_id
+            self.note("attachment", attachment_id=attachment_id)
+            if self._target is not None:
+                self._suspend("the server ended the attachment")
+                self._chores.notify()
+
+    def _suspend(self, reason: str) -> None:
+        self._target = None
+        if self._failure is None:
+            self.subscriptions.suspend()
+            first = self.state.value.status == "connecting"
+            self.state._set(ConnectionState("connecting" if first else "reconnecting", reason))

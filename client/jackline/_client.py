@@ -1,0 +1,186 @@
+"""Connecting, and what can be asked of a server as a whole."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from random import Random, SystemRandom
+from typing import Any, Literal
+
+import anyio
+
+from jackline_protocol._services import DIRECTORY, MANAGEMENT, SESSIONS
+
+from ._arguments import given, wire_settings
+from ._calls import Calls
+from ._channel import Channel
+from ._context import Context
+from ._errors import Closed, ConnectError, parse_result
+from ._outbox import Outbox
+from ._records import ConnectionState, Evidence, Receipt, Record, SessionInfo, UnknownRequest
+from ._session import Session
+from ._subscription import Subscription
+from ._transport import Address, connector_for, describe_address
+from ._unknown import Ledger
+from ._watch import Watch
+
+_PAGE = 1000
+
+
+class _Listing(Record, frozen=True):
+    sessions: list[SessionInfo]
+    cursor: Any = None
+
+
+@asynccontextmanager
+async def connect(
+    address: Address,
+    *,
+    on_unknown: Literal["raise", "resolve"] = "raise",
+    outbox: str | os.PathLike[str] | None = None,
+    timeout: float = 30.0,
+    heartbeat: float = 15.0,
+    random: Random | None = None,
+) -> AsyncIterator["Client"]:
+    """Connect to a server, and stay connected until the block ends. A first try that fails raises `ConnectError`.
+
+    address: `unix://PATH`, a socket's path, or an async function that opens an anyio `ByteStream`.
+    on_unknown: with "resolve", a change whose answer is lost is settled with the server, and sent again if safe.
+    outbox: a file that keeps unanswered changes, so that the next client can resolve them after a crash.
+    timeout: the seconds that a call waits for a link before it raises `NotSent`. It does not limit the answer.
+    heartbeat: a link is probed after this many silent seconds, and given up after as many again.
+    random: for simulations only. It is the source of all keys, ids and jitter.
+    """
+    if on_unknown not in ("raise", "resolve"):
+        raise ValueError('on_unknown is "raise" or "resolve"')
+    if not (timeout > 0 and heartbeat > 0):
+        raise ValueError("timeout and heartbeat are seconds, above 0")
+    connector = connector_for(address)
+    failure = None
+    with ExitStack() as stack:
+        file = None if outbox is None else Outbox(outbox)
+        if file is not None:
+            stack.callback(file.close)
+        async with anyio.create_task_group() as tasks:
+            context = Context(connector, tasks, timeout, heartbeat, random or SystemRandom())
+            client = Client(context, Ledger(file), resolving=on_unknown == "resolve")
+            try:
+                await client._open(describe_address(address))
+                yield client
+            except anyio.get_cancelled_exc_class():
+                raise
+            except BaseException as error:
+                failure = error  # raised outside the task group, which would wrap it
+            finally:
+                client._close()
+    if failure is not None:
+        raise failure
+
+
+class Client:
+    """A server, as `connect` gives it. Any number of tasks may use it at once.
+
+    Cancelling a read does nothing. Cancelling a change before it leaves does nothing; after that, the change is in
+    `unknown_requests` until its answer comes or it is resolved.
+    """
+
+    def __init__(self, context: Context, ledger: Ledger, *, resolving: bool) -> None:
+        self._context = context
+        self._ledger = ledger
+        self._channel = Channel(context)
+        self._calls = Calls(context, self._channel, ledger, resolving=resolving)
+
+    @property
+    def server_id(self) -> str:
+        return self._context.server_id
+
+    @property
+    def connection(self) -> Watch[ConnectionState]:
+        """The state of the client's own link. Each session has another."""
+        return self._channel.state
+
+    @property
+    def unknown_requests(self) -> list[UnknownRequest]:
+        """The changes that may or may not have happened, oldest first."""
+        return list(self._ledger.unknown.values())
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        """The latest 1,000 things that happened on the links, oldest first."""
+        return list(self._context.evidence)
+
+    async def create_session(
+        self, id: str | None = None, *, name: str | None = None, key: str | None = None, **settings: Any
+    ) -> Session:
+        """Create a session, with settings such as `workspace=` or `max_turns=`. A change."""
+        options = given(id=id, name=name, settings=wire_settings(given(**settings)) or None)
+        plain = SESSIONS not in self._context.services and options.keys() <= {"id"}
+        return self._adopt(await self.call(MANAGEMENT if plain else SESSIONS, "create", options, key=key))
+
+    async def session(self, id: str) -> Session:
+        """Open a session that exists; else `ServerError` with the code `session_not_found`. A read."""
+        channel = Channel(self._context, id)
+        try:
+            await self._calls.connected(channel)
+        except BaseException:
+            channel.close(Closed("the session was closed"))
+            raise
+        return Session(self, channel, id)
+
+    async def sessions(self, *, limit: int | None = None) -> list[SessionInfo]:
+        """The server's sessions, newest first. A read."""
+        if SESSIONS not in self._context.services:
+            async with await self.subscribe(DIRECTORY) as directory:
+                return parse_result(directory.value, _Listing).sessions[::-1][:limit]
+        found: list[SessionInfo] = []
+        cursor = None
+        while limit is None or len(found) < limit:
+            query = given(cursor=cursor, limit=_PAGE if limit is None else min(_PAGE, limit - len(found)))
+            page = parse_result(await self._calls.read(self._channel, SESSIONS, "list", query), _Listing)
+            found += page.sessions
+            if (cursor := page.cursor) is None:
+                break
+        return found
+
+    async def remove_session(self, id: str, *, key: str | None = None) -> None:
+        """Delete a session and its history. A change."""
+        await self.call(MANAGEMENT, "remove", id, key=key)
+
+    async def rename_session(self, id: str, name: str, *, key: str | None = None) -> None:
+        """Set the name that lists show. A change."""
+        await self.call(SESSIONS, "rename", id, name, key=key)
+
+    async def call(self, service: str, member: str, *args: Any, change: bool = True, key: str | None = None) -> Any:
+        """Call a method of one of the server's services. It is a change unless `change=False` says it only reads."""
+        return await self._calls.call(self._channel, service, member, args, change=change, key=key)
+
+    async def subscribe(self, service: str, member: str = "state", *, keyed: bool = False) -> Subscription:
+        """Follow a state of one of the server's services. Returns with its first value. A read."""
+        return await self._calls.subscribe(self._channel, service, member, keyed=keyed)
+
+    async def resolve(self, request: UnknownRequest) -> Receipt:
+        """Ask what became of a request, and wait while it still runs. Safe to cancel and to repeat.
+
+        Any status but `unknown` takes it off `unknown_requests`. Raises `OutcomeUnknown` again if the server cannot
+        be asked within the timeout, and `WrongServer` if it is not the one that the request went to.
+        """
+        return await self._calls.resolve(request)
+
+    def forget(self, request: UnknownRequest) -> None:
+        """Take a request off `unknown_requests` and out of the outbox, because you have settled it yourself."""
+        self._ledger.settle(request.request_id)
+
+    def _adopt(self, created: Any) -> Session:
+        # It attaches at its first use. A failure to attach here would pass for a failure to create.
+        info = parse_result(created, SessionInfo)
+        return Session(self, Channel(self._context, info.session_id, info.incarnation), info.session_id)
+
+    async def _open(self, where: str) -> None:
+        try:
+            await self._channel.ready()
+        except ConnectError as error:
+            raise ConnectError(f"cannot connect to {where}: {error}. Is `jackline serve` running there?") from None
+
+    def _close(self) -> None:
+        self._context.closed = True
+        self._channel.close(Closed("the client was closed"))
+        self._context.tasks.cancel_scope.cancel()

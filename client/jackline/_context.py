@@ -1,0 +1,74 @@
+"""What all the links of one client share."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from ._records import Evidence
+from ._transport import Connector
+
+_EVIDENCE_KEPT = 1000
+_STREAMS_MERGED = 32
+_FIRST_DELAY, _GROWTH, _LONGEST_DELAY = 0.05, 1.6, 5.0
+_STABLE_PERIOD = 5.0
+
+
+@dataclass
+class Context:
+    connector: Connector
+    tasks: TaskGroup
+    timeout: float
+    heartbeat: float
+    random: Random  # the only source of chance, so that a simulation can seed it
+    closed: bool = False
+    server_id: str = ""
+    services: frozenset[str] = frozenset()
+    evidence: deque[Evidence] = field(default_factory=lambda: deque(maxlen=_EVIDENCE_KEPT))
+
+    def token(self, bits: int) -> str:
+        return f"{self.random.getrandbits(bits):0{bits // 4}x}"
+
+    def note(self, session_id: str | None, kind: str, **details: Any) -> None:
+        record = Evidence(anyio.current_time(), session_id, kind, details)
+        if kind == "updates":
+            self._merge(record)
+        self.evidence.append(record)
+
+    def _merge(self, updates: Evidence) -> None:
+        """Keep a stream of updates as one range, so that it does not push everything else out."""
+        for back in range(1, min(len(self.evidence), _STREAMS_MERGED) + 1):
+            earlier = self.evidence[-back]
+            if earlier.kind != "updates":
+                return
+            if (earlier.session_id, earlier.details["subscription_id"], earlier.details["last"] + 1) == (
+                updates.session_id,
+                updates.details["subscription_id"],
+                updates.details["first"],
+            ):
+                updates.details["first"] = earlier.details["first"]
+                del self.evidence[-back]
+                return
+
+
+class Backoff:
+    """Jittered delays that grow, and start again once a stable period has passed without one."""
+
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._delay = _FIRST_DELAY
+        self._working_since: float | None = None
+
+    def working(self) -> None:
+        if self._working_since is None:
+            self._working_since = anyio.current_time()
+
+    async def sleep(self) -> None:
+        if self._working_since is not None and anyio.current_time() - self._working_since >= _STABLE_PERIOD:
+            self._delay = _FIRST_DELAY
+        self._working_since = None
+        delay, self._delay = self._delay, min(self._delay * _GROWTH, _LONGEST_DELAY)
+        await anyio.sleep(delay * self._random.uniform(0.5, 1))

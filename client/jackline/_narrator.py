@@ -1,0 +1,117 @@
+"""Turns a run's entries and live states into events, with no text lost or repeated. No I/O."""
+
+from collections import deque
+from typing import Any
+
+from . import events
+from ._errors import parse_result
+
+_PLAIN: dict[str, type[events.Event]] = {
+    "tool_start": events.ToolStarted,
+    "tool_result": events.ToolFinished,
+    "answer": events.Answered,
+    "notice": events.Notice,
+}
+NEEDED_WHOLE = frozenset({*_PLAIN, "assistant", "question"})
+_OVERLAP = 256
+
+
+class Narrator:
+    def __init__(self, run_id: str) -> None:
+        self.events: deque[events.Event] = deque()
+        self.ended = False
+        self.draft_starts_after = 0  # the id of an entry that precedes all of the answer under way
+        self._run_id = run_id
+        self._draft_id: str | None = None
+        self._told: list[str] = []
+        self._told_length = 0
+        self._thought = ""
+        self._outputs: dict[str, str] = {}
+
+    def entry(self, entry: dict[str, Any], state: dict[str, Any]) -> None:
+        """Take the run's next entry. `state` is no older than it."""
+        kind = entry.get("type")
+        if kind in _PLAIN:
+            self.events.append(parse_result(entry, _PLAIN[kind]))
+        elif kind == "question":
+            waiting = any(question["questionId"] == entry["questionId"] for question in state["questions"])
+            self.events.append(parse_result(entry | {"open": waiting}, events.Question))
+        elif kind == "assistant":
+            self._complete(entry)
+        elif kind == "failed_attempt":
+            self._withdraw()
+            self.events.append(events.Notice("failed_attempt", entry.get("error", "")))
+        elif kind == "compaction":
+            self._withdraw()
+            self.events.append(events.Notice("compaction", "The older history was summarised."))
+        elif kind == "run_end":
+            self._withdraw()
+            self.ended = True
+        if kind in ("run_start", "assistant", "failed_attempt"):
+            self.draft_starts_after = entry["id"]
+
+    def misses_text(self, state: dict[str, Any]) -> bool:
+        """Whether the partial answer has lost, from its front, text that was never told."""
+        partial = self._own(state["partial"])
+        if partial is None:
+            return False
+        return bool(partial.get("offset", 0) > (self._told_length if partial["draftId"] == self._draft_id else 0))
+
+    def live(self, state: dict[str, Any]) -> None:
+        """Take what is under way, once every entry up to `state` has been taken."""
+        if (partial := self._own(state["partial"])) is not None:
+            self._begin(partial["draftId"])
+            self._think(partial.get("thinking") or "")
+            self.draft(partial["draftId"], partial["text"], partial.get("offset", 0))
+        if self._own(state["run"]) is not None:
+            for tool in state["tools"]:
+                if news := _after(self._outputs.get(tool["callId"], ""), tool["output"]):
+                    self.events.append(events.ToolOutput(tool["callId"], tool["tool"], news))
+            self._outputs = {tool["callId"]: tool["output"] for tool in state["tools"]}
+
+    def draft(self, draft_id: str, text: str, offset: int) -> None:
+        """Take a stretch of an answer. One that would leave a gap is left for the finished entry to fill."""
+        self._begin(draft_id)
+        if offset <= self._told_length and (news := text[self._told_length - offset :]):
+            self._told.append(news)
+            self._told_length += len(news)
+            self.events.append(events.Text(news))
+
+    def _own(self, part: dict[str, Any] | None) -> dict[str, Any] | None:
+        return part if part is not None and part.get("runId") == self._run_id and not self.ended else None
+
+    def _begin(self, draft_id: str) -> None:
+        if draft_id != self._draft_id:
+            self._withdraw()
+            self._draft_id = draft_id
+
+    def _think(self, thought: str) -> None:
+        if news := _after(self._thought, thought):
+            self.events.append(events.Thinking(news))
+            self._thought = thought
+
+    def _complete(self, entry: dict[str, Any]) -> None:
+        draft_id, text = entry.get("draftId", ""), entry.get("text", "")
+        self._begin(draft_id)
+        thought = "".join(block.get("text", "") for block in entry.get("thinking", ()))
+        if not self._thought or self._thought[-_OVERLAP:] in thought:
+            self._think(thought)
+        if not text.startswith("".join(self._told)):
+            self._withdraw()
+        self.draft(draft_id, text, 0)
+        self._forget()
+
+    def _withdraw(self) -> None:
+        if self._told:
+            self.events.append(events.TextWithdrawn("".join(self._told)))
+        self._forget()
+
+    def _forget(self) -> None:
+        self._draft_id, self._told, self._told_length, self._thought = None, [], 0, ""
+
+
+def _after(seen: str, tail: str) -> str:
+    """What is new in `tail`, the end of a growing text whose end was `seen` before."""
+    if tail.startswith(seen):
+        return tail[len(seen) :]
+    return tail.rpartition(seen[-_OVERLAP:])[2]

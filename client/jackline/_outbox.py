@@ -1,0 +1,146 @@
+"""A file that carries unanswered changes over the client's own crash.
+
+It is JSON lines: a header, then `{"sent": request}` before a change leaves and `{"settled": id}` once it is known.
+"""
+
+import os
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+import msgspec
+
+from jackline_protocol._text import decode_saved_text
+
+from ._errors import JacklineError, NotSent
+from ._records import UnknownRequest
+
+_FORMAT, _VERSION = "jackline-outbox", 1
+_SLACK = 1024 * 1024
+
+
+class _Header(msgspec.Struct):
+    format: str
+    version: int
+
+
+class _Line(msgspec.Struct, omit_defaults=True):
+    sent: UnknownRequest | None = None
+    settled: str | None = None
+
+
+def _encode(line: _Header | _Line) -> bytes:
+    return msgspec.json.encode(line) + b"\n"
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+class Outbox:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        import fcntl  # not on every platform, and only an outbox needs it
+
+        self._path = Path(path).expanduser().resolve()
+        self._open: dict[str, bytes] = {}
+        self._syncing = anyio.Lock()
+        self._rewrite_at = 0
+        self._closed = False
+        try:
+            with ExitStack() as stack:
+                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                lock = stack.enter_context(open(f"{self._path}.lock", "wb", opener=_private))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                with suppress(FileNotFoundError):
+                    self._load(self._path.read_bytes())
+                self._rewrite()
+                self._lock = stack.pop_all()
+        except BlockingIOError:
+            raise JacklineError(f"another client is using the outbox {self._path}: give each its own") from None
+        except (OSError, ValueError) as error:
+            raise JacklineError(f"cannot use {self._path} as an outbox: {error}") from None
+
+    def requests(self) -> list[UnknownRequest]:
+        lines = (msgspec.json.decode(line, type=_Line) for line in self._open.values())
+        return [line.sent for line in lines if line.sent is not None]
+
+    async def add(self, request: UnknownRequest) -> None:
+        """Returns once the request is on disk."""
+        line = _encode(_Line(sent=request))
+        async with self._syncing:
+            try:
+                if self._closed:
+                    raise NotSent("nothing was sent, because the client was closed")
+                if self._size >= self._rewrite_at:
+                    self._rewrite()
+                self._append(line)
+                self._open[request.request_id] = line
+                await anyio.to_thread.run_sync(self._sync)
+            except OSError as error:
+                raise NotSent(f"nothing was sent, because the outbox could not be written: {error}") from None
+
+    def remove(self, request_id: str) -> None:
+        # Not synced, and allowed to fail: a request that is wrongly still there is just resolved again.
+        if self._open.pop(request_id, None) is not None and not self._closed and self._rewrite_at:
+            with suppress(OSError):
+                self._append(_encode(_Line(settled=request_id)))
+
+    def close(self) -> None:
+        self._closed = True
+        with self._lock, suppress(OSError):
+            self._rewrite()
+
+    def _load(self, data: bytes) -> None:
+        if not data.strip():
+            return
+        if data.startswith(b"{") and b"\n" in data and not data.endswith(b"}"):
+            data = data[: data.rindex(b"\n")]  # a crash may have cut the last line inside a character
+        text = decode_saved_text(data)
+        first, *lines = text.split("\n")
+        try:
+            header = msgspec.json.decode(first, type=_Header)
+        except msgspec.DecodeError:
+            header = None
+        if header is None or header.format != _FORMAT:
+            raise ValueError("it is some other kind of file; name a new one")
+        if header.version != _VERSION:
+            raise ValueError(f"it has format version {header.version}, and this client reads {_VERSION}; upgrade")
+        for number, source in enumerate(lines, start=2):
+            try:
+                line = msgspec.json.decode(source.strip() or "{}", type=_Line)
+            except msgspec.DecodeError:
+                if number == len(lines) + 1 and data.endswith(b"}"):
+                    return  # cut short by a crash, so its request never left
+                raise ValueError(f"line {number} is damaged; mend or delete that line") from None
+            if line.sent is not None:
+                self._open[line.sent.request_id] = _encode(line)
+            elif line.settled is not None:
+                self._open.pop(line.settled, None)
+
+    def _append(self, line: bytes) -> None:
+        try:
+            with open(self._path, "ab", opener=_private) as file:
+                file.write(line)
+        except OSError:
+            self._rewrite_at = 0  # nothing may follow half a line
+            raise
+        self._size += len(line)
+
+    def _sync(self, path: Path | None = None) -> None:
+        descriptor = os.open(path or self._path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def _rewrite(self) -> None:
+        """Replace the file by one without the settled requests."""
+        data = b"".join([_encode(_Header(_FORMAT, _VERSION)), *self._open.values()])
+        fresh = Path(f"{self._path}.new")
+        with open(fresh, "wb", opener=_private) as file:
+            file.write(data)
+        self._sync(fresh)
+        fresh.replace(self._path)
+        self._sync(self._path.parent)
+        self._size, self._rewrite_at = len(data), 2 * len(data) + _SLACK

@@ -1,0 +1,85 @@
+"""The plain values that the client hands out. Fields that a newer server adds are ignored."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from jackline_protocol._entries import Usage
+
+
+class Record(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class ConnectionState(Record, frozen=True):
+    """`reason` says why the last link ended, or why the last try failed."""
+
+    status: Literal["connecting", "connected", "reconnecting", "closed"]
+    reason: str | None = None
+
+
+class SessionInfo(Record, frozen=True):
+    """Times are epoch milliseconds. A plain Pi server gives only the first two fields."""
+
+    session_id: str
+    created_at: int
+    updated_at: int | None = None
+    name: str | None = None
+    status: str | None = None
+    incarnation: str | None = None
+
+
+class Page(Record, frozen=True):
+    """Entries in ascending order, and whether there are `more` in the direction of paging."""
+
+    entries: list[dict[str, Any]]
+    more: bool
+
+
+class RunResult(Record, frozen=True):
+    """`status` is queued, running, waiting or ended. `stop_reason` is None until the run has ended."""
+
+    run_id: str
+    status: str
+    stop_reason: str | None = None
+    text: str = ""
+    error: str | None = None
+    raw_error: str | None = None
+    raw_stop_reason: str | None = None
+    provider: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+
+
+class Receipt(Record, frozen=True):
+    """What became of one attempt: committed, not_committed, key_used or unknown."""
+
+    status: str
+    result: Any = None
+    erased: bool = False  # it was committed, and its result went with its session
+
+
+class UnknownRequest(Record, frozen=True):
+    """A change that may or may not have happened."""
+
+    request_id: str
+    key: str
+    server_id: str
+    session_id: str | None
+    service: str
+    member: str
+    args: list[Any]
+    attachment_id: str | None = None
+    reason: str = "the client stopped before it had an answer"
+
+    def __repr__(self) -> str:  # without `args`, since a repr ends up in logs
+        return f"<UnknownRequest {self.request_id} {self.service}.{self.member}: {self.reason}>"
+
+
+class Evidence(Record, frozen=True):
+    """One thing that happened on a link. `time` is on the event loop's clock. It never holds a payload."""
+
+    time: float
+    session_id: str | None
+    kind: str
+    details: dict[str, Any]
