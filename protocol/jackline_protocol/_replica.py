@@ -16,6 +16,7 @@ from ._services import (
     Spawned,
     StateMember,
     StateUpdate,
+    Unavailable,
     parse_update,
 )
 
@@ -77,10 +78,10 @@ class Replica:
             case Closed(address) if self.mode == "keyed":
                 self._find(address)
                 del self._copies[address.key]
-            case Replaced() | Spawned() | Closed():
-                raise _refusal("the update does not fit the service's mode")
-            case _:
+            case Unavailable() if self.mode == "singleton":
                 self._copies.clear()
+            case _:
+                raise _refusal("the update does not fit the service's mode")
         self._failed = False
 
     def _load(self, snapshot: Snapshot) -> None:

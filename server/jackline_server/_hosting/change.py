@@ -26,6 +26,8 @@ def now_ms() -> int:
 class Change(Injected):
     """Entries for a session's journal. They commit together or not at all."""
 
+    _needs_transaction = True
+
     def __init__(self, last_entry: int = 0, incarnation: str | None = None) -> None:
         self._last_entry = last_entry
         self._incarnation = incarnation  # the session with which the change's receipt is erased

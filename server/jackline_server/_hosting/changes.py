@@ -44,7 +44,7 @@ class Changes:
             return await invocation.run()
         fingerprint = invocation.fingerprint()
         while True:
-            receipt = await self._store.read(lambda db: receipts.look_up(db, ticket))
+            receipt = await self._look_up(ticket)
             if receipt is None:
                 with suppress(KeyTaken):
                     if external:
@@ -59,7 +59,7 @@ class Changes:
 
     async def resolve(self, ticket: Ticket) -> dict[str, Any]:
         # Reading first lets a committed attempt be confirmed even while the disk is full.
-        receipt = await self._store.read(lambda db: receipts.look_up(db, ticket))
+        receipt = await self._look_up(ticket)
         receipt = receipt or await self._store.write(lambda db: receipts.fence(db, ticket))
         if receipt.attempt != ticket.attempt:
             return {"status": "key_used"}
@@ -72,6 +72,9 @@ class Changes:
                 return {"status": "committed", "erased": True}
         return {"status": "running" if self._is_running(receipt) else "unknown"}
 
+    async def _look_up(self, ticket: Ticket) -> Receipt | None:
+        return await self._store.read(lambda db: receipts.look_up(db, ticket))
+
     def _is_running(self, receipt: Receipt) -> bool:
         return receipt.state == "started" and receipt.epoch == self._store.epoch
 
@@ -82,11 +85,13 @@ class Changes:
                 result = await invocation.run(change)
             except ServiceError:
                 # The refusal may be the echo of another attempt that committed since the key was looked up.
-                if ticket is not None and await self._store.read(lambda db: receipts.look_up(db, ticket)):
+                if ticket is not None and await self._look_up(ticket) is not None:
                     raise KeyTaken from None
                 raise
             if ticket is not None:
-                taken = Receipt(ticket.attempt, fingerprint, "committed", result, change._incarnation, self._store.epoch)
+                taken = Receipt(
+                    ticket.attempt, fingerprint, "committed", result, change._incarnation, self._store.epoch
+                )
                 change._jobs.insert(0, lambda db: receipts.take(db, ticket, taken))
         return result
 

@@ -111,7 +111,7 @@ class Dispatcher:
             raise over_limit("too many calls in flight on this connection", "max_calls", limits.max_calls)
         if self._flights and self._held + size > limits.max_call_bytes:
             raise over_limit("the calls in flight hold too many bytes", "max_call_bytes", limits.max_call_bytes)
-        wants_receipt = kind in (Kind.TRANSACTIONAL, Kind.EXTERNAL) and request.id.startswith(PREFIX)
+        wants_receipt = kind.is_change and request.id.startswith(PREFIX)
         ticket = ticket_for(self.caller, request.id) if wants_receipt else None
         flight = _Flight(request.id, request.target, invocation, ticket, size, in_line=kind is not Kind.READ)
         self._flights[request.id] = flight
@@ -147,7 +147,7 @@ class Dispatcher:
             await self._line.acquire()
             if invocation.session is not None:
                 self.caller.attached_session(flight.target)  # a call ahead of it may have ended the attachment
-        if invocation.method.kind in (Kind.READ, Kind.LOCAL):
+        if not invocation.method.kind.is_change:
             return await invocation.run()
         if host.draining:
             raise ServiceError("server_draining", "the server is stopping, and did nothing")

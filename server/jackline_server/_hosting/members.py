@@ -4,11 +4,11 @@ import functools
 import inspect
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
-from jackline_protocol._codec import encode_payload
+from jackline_protocol._cbor import encode_nested
 from jackline_protocol._errors import ProtocolValidationError, convert
 from jackline_protocol._frames import MAX_FRAME_LENGTH
 
@@ -16,13 +16,15 @@ from .errors import ServiceError
 from .service import Kind, Service, kind_of
 from .state import State
 
-_MAX_RESULT = MAX_FRAME_LENGTH - 48  # leaves room for the envelope
+# A change's result must be refused before its commit if it could not be sent later, inside an answer of `resolve`.
+_ROOM_FOR_RECEIPT = 1024
 
 
 class Injected:
     """A parameter of such a type is filled by the host, not by the caller's arguments. It comes first."""
 
     __slots__ = ()
+    _needs_transaction: ClassVar[bool] = False
 
 
 class Method:
@@ -40,6 +42,8 @@ class Method:
             if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
                 raise TypeError(f"{self.label}: the wire has only positional arguments, in a fixed number")
             if isinstance(hint, type) and issubclass(hint, Injected) and not fields:
+                if hint._needs_transaction and self.kind is not Kind.TRANSACTIONAL:
+                    raise TypeError(f"{self.label}: only a @transactional method is given a {hint.__name__}")
                 self.injected.append(hint)
             elif parameter.default is parameter.empty:
                 fields.append((parameter.name, hint))
@@ -56,8 +60,9 @@ class Method:
     def encode(self, result: Any) -> bytes | None:
         if self._void:
             return None
-        payload = result if type(result) is Encoded else encode_payload(msgspec.to_builtins(result))
-        if len(payload) > _MAX_RESULT:
+        depth, room = (2, _ROOM_FOR_RECEIPT) if self.kind.is_change else (1, 0)
+        payload = result if type(result) is Encoded else encode_nested(msgspec.to_builtins(result), depth)
+        if len(payload) + room > MAX_FRAME_LENGTH:
             raise ProtocolValidationError("length", "the result does not fit a frame")
         return payload
 
@@ -84,7 +89,8 @@ class Hosted:
 
     def __init__(self, service: Service) -> None:
         self.service = service
-        self.methods = methods_of(type(service))
+        service_class: type = type(service)
+        self.methods = methods_of(service_class)
         self.states = {
             name: state for name, state in vars(service).items() if isinstance(state, State) and name[0] != "_"
         }

@@ -13,6 +13,10 @@ class Kind(enum.Enum):
     TRANSACTIONAL = enum.auto()
     EXTERNAL = enum.auto()
 
+    @property
+    def is_change(self) -> bool:
+        return self is Kind.TRANSACTIONAL or self is Kind.EXTERNAL
+
 
 def _declare(kind: Kind, method: F) -> F:
     method.__dict__["_jackline_kind"] = kind
@@ -49,6 +53,9 @@ class Service:
     """
 
     service_id: ClassVar[str]
+
+    def __init__(self, session: object) -> None:
+        """Called with the `Session` each time that it is opened, perhaps twice: start no work here."""
 
     def on_entries(self, entries: Sequence[dict[str, Any]]) -> None:
         """Fold journal entries, those of other services too: stored ones at opening, then each commit's."""

@@ -13,7 +13,7 @@ _RETRY_SNAPSHOT = 0.25
 
 
 class Subscription:
-    __slots__ = ("_catching_up", "_head", "_hosted", "_nursery", "_outbox", "_half_behind", "on_session")
+    __slots__ = ("_catching_up", "_half_behind", "_head", "_hosted", "_nursery", "_outbox", "on_session")
 
     def __init__(
         self, subscription_id: str, hosted: Hosted, outbox: Outbox, nursery: trio.Nursery, *, on_session: bool
@@ -60,7 +60,7 @@ class Subscription:
             tried = None
             while True:
                 await self._outbox.drained()
-                await trio.lowlevel.checkpoint_if_cancelled()
+                await trio.lowlevel.checkpoint()
                 if self._outbox.full:
                     continue
                 sequences = [state._sequence for state in self._hosted.states.values()]

@@ -77,7 +77,7 @@ class Connection:
 
     async def _read(self) -> None:
         size = 0
-        while chunk := await self._stream.receive_some(65536):
+        while chunk := bytes(await self._stream.receive_some(65536)):
             size += len(chunk)
             messages: Sequence[ClientMessage]
             failure = None
@@ -139,7 +139,6 @@ class Connection:
         with trio.move_on_after(_PARTING):  # good frames ahead of the bad one are still answered
             while self._dispatcher.busy:
                 await trio.sleep(0.005)
-        self._dispatcher.close()
         self._outbox.send(encode_server_message(HelloError(error)))
         self._outbox.sealed = True
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import trio
 
 from .._hosting.errors import ServiceError, log_failure
+from .._hosting.members import methods_of
 from .._hosting.session import ServiceFactory, Session
 from .._store import journal
 from .._store.errors import StoreError
@@ -36,6 +37,9 @@ class Registry:
         folder: Path,
         idle_timeout: float,
     ) -> None:
+        for factory in factories:
+            if isinstance(factory, type):
+                methods_of(factory)  # a badly declared service stops the start, not the first attach
         self._store = store
         self._nursery = nursery
         self._factories = factories

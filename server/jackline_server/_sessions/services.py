@@ -2,9 +2,8 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
-from jackline_protocol._messages import Strict
 from jackline_protocol._services import MANAGEMENT, RECEIPTS, SESSIONS
 
 from .._hosting.caller import Caller
@@ -22,24 +21,28 @@ NewId = Annotated[str, Meta(min_length=1, max_length=200, pattern=_NO_CONTROLS)]
 Name = Annotated[str, Meta(max_length=200, pattern=_NO_CONTROLS)]
 
 
-class PlainSession(Strict, frozen=True):
+class _Options(Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
+    pass
+
+
+class PlainSession(_Options):
     id: NewId | None = None
 
 
-class NewSession(Strict, frozen=True):
+class NewSession(_Options):
     id: NewId | None = None
     name: Name | None = None
     settings: dict[str, Any] | None = None
 
 
-class Fork(Strict):
+class Fork(_Options):
     session_id: str
     at: Annotated[int, Meta(ge=1)] | None = None
     id: NewId | None = None
     name: Name | None = None
 
 
-class Listing(Strict, frozen=True):
+class Listing(_Options):
     cursor: Annotated[int, Meta(ge=1)] | None = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
 

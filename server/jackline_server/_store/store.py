@@ -44,6 +44,7 @@ class Store:
         self._failing = False
 
     async def read(self, job: Callable[[Connection], T]) -> T:
+        await trio.lowlevel.checkpoint_if_cancelled()
         waiter = self._submit(self._reads, _Waiter(job))
         await waiter.done.wait()
         result: T = waiter.unwrap()
