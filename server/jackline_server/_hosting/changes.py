@@ -107,12 +107,12 @@ class Changes:
         incarnation = None if invocation.session is None else invocation.session._incarnation
         mark = Receipt(ticket.attempt, fingerprint, "started", None, incarnation, self._store.epoch)
         await self._store.write(lambda db: receipts.take(db, ticket, mark))
-        admitted()
         finished = self._running[ticket[:2]] = trio.Event()
         outcome: bytes | ServiceError | None = _unknown()
 
-        async def run_and_record() -> None:
+        async def run_and_record(task_status: trio.TaskStatus[None]) -> None:
             nonlocal outcome
+            task_status.started()
             try:
                 outcome = await self._run_and_record(invocation, ticket)
             finally:
@@ -121,8 +121,9 @@ class Changes:
                 finished.set()
 
         # From the mark on, the work is the server's: only its stopping can cancel it.
-        self._nursery.start_soon(run_and_record)
         with trio.CancelScope(shield=True):
+            await self._nursery.start(run_and_record)
+            admitted()  # only now, so that the connection's next change cannot begin ahead of this one
             await finished.wait()
         if isinstance(outcome, ServiceError):
             raise outcome

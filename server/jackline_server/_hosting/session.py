@@ -95,6 +95,10 @@ class Session:
             )
         )
 
+    def suggest_name(self, change: Change, name: str) -> None:
+        """Name the session with this change, unless it has a name."""
+        change._jobs.append(lambda db: journal.rename_session(db, self._incarnation, name, keep_existing=True))
+
     def spawn(self, task: Callable[[], Awaitable[None]]) -> None:
         """Run a task that belongs to the session, which stays open meanwhile. An exception in it is logged."""
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import CommitUnknown, StoreError
-from .schema import APPLICATION_ID, MIGRATIONS, migrate, version_of
+from .schema import APPLICATION_ID, latest_version, migrate, version_of
 
 FILE_NAME = "jackline.db"
 Job = Callable[[sqlite3.Connection], Any]
@@ -123,10 +123,10 @@ def inspect(path: Path) -> None:
         with closing(read_only(path)) as db:
             if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise StoreError(f"{path} is not a Jackline store. Name another folder with --data.")
-            if (version := version_of(db)) > len(MIGRATIONS):
+            if (version := version_of(db)) > latest_version():
                 raise StoreError(
                     f"{path} was written by a newer Jackline (store version {version}; this one reads up to "
-                    f"{len(MIGRATIONS)}). Upgrade Jackline, or name another folder with --data."
+                    f"{latest_version()}). Upgrade Jackline, or name another folder with --data."
                 )
             if size <= _CHECKED_AT_START and db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                 raise _damaged(path)

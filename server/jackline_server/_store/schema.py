@@ -1,7 +1,6 @@
 """The store's tables, and the steps that bring an older store up to them."""
 
 import sqlite3
-from collections.abc import Sequence
 
 APPLICATION_ID = int.from_bytes(b"JKLN")
 
@@ -71,10 +70,14 @@ def version_of(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
-def migrate(db: sqlite3.Connection, migrations: Sequence[str] = MIGRATIONS) -> None:
+def latest_version() -> int:
+    return len(MIGRATIONS)
+
+
+def migrate(db: sqlite3.Connection) -> None:
     """Each step commits with its version number, so a crash leaves one version or the next."""
-    for version in range(version_of(db), len(migrations)):
+    for version in range(version_of(db), latest_version()):
         try:
-            db.executescript(f"BEGIN IMMEDIATE; {migrations[version]}; PRAGMA user_version = {version + 1}; COMMIT")
+            db.executescript(f"BEGIN IMMEDIATE; {MIGRATIONS[version]}; PRAGMA user_version = {version + 1}; COMMIT")
         finally:
             db.rollback()
