@@ -2,11 +2,10 @@
 
 import copy
 from functools import partial
-from typing import Any
 
 import anyio
 
-from jackline_protocol._messages import VERSION, Attachment, ServiceUpdate
+from jackline_protocol._messages import VERSION, Attachment, ServiceUpdate, SessionTarget
 from jackline_protocol._services import CONTROL, MANAGEMENT, SESSIONS
 
 from ._context import Backoff, Context
@@ -111,7 +110,7 @@ class Channel:
 
     async def _connect(self) -> str:
         """Make one link and use it for as long as it lasts. Returns why it ended."""
-        deadline = anyio.current_time() + min(_GREETING_TIMEOUT, 2 * self._context.heartbeat)
+        deadline = anyio.current_time() + _GREETING_TIMEOUT
         try:
             with anyio.fail_after(deadline - anyio.current_time()):
                 stream = await self._context.connector()
@@ -198,9 +197,8 @@ class Channel:
         elif self.session_id is not None:
             self._on_attachment(message.attachment)
 
-    def _on_attachment(self, attachment: Any) -> None:
-        ours = attachment is not None and attachment.session_id == self.session_id
-        attachment_id = attachment.attachment_id if ours else None
+    def _on_attachment(self, attachment: SessionTarget | None) -> None:
+        attachment_id = attachment.attachment_id if attachment and attachment.session_id == self.session_id else None
         if attachment_id != self._attachment_id:
             self._attachment_id = attachment_id
             self.note("attachment", attachment_id=attachment_id)

@@ -1,7 +1,7 @@
 """One connection, from its hello to its end. It knows exactly which requests may have left."""
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,13 +76,15 @@ class Link:
         self._count = 0
         self._last_sign_of_life = anyio.current_time()
 
-    async def run(self, use: Callable[[], Awaitable[None]]) -> None:
+    async def run(self, use: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Carry messages, beside `use`, until the link ends. Every exchange is done by then."""
         try:
             with self._scope:
                 async with anyio.create_task_group() as tasks:
-                    for job in (self._read, self._write, self._check_pulse, use):
-                        tasks.start_soon(job)
+                    tasks.start_soon(self._read)
+                    tasks.start_soon(self._write)
+                    tasks.start_soon(self._check_pulse)
+                    tasks.start_soon(use)
         finally:
             self.close("the client was closed")
             # Only now that the writer has stopped is `sent` final.

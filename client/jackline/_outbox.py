@@ -34,6 +34,17 @@ def _encode(line: _Header | _Line) -> bytes:
     return msgspec.json.encode(line) + b"\n"
 
 
+def _without_torn_line(data: bytes) -> bytes:
+    """A crash can cut the last line short. Its request never left."""
+    whole, _, last = data.rpartition(b"\n")
+    try:
+        msgspec.json.decode(last)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        if whole.startswith(b"{"):
+            return whole
+    return data
+
+
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
@@ -94,10 +105,7 @@ class Outbox:
     def _load(self, data: bytes) -> None:
         if not data.strip():
             return
-        if data.startswith(b"{") and b"\n" in data and not data.endswith(b"}"):
-            data = data[: data.rindex(b"\n")]  # a crash may have cut the last line inside a character
-        text = decode_saved_text(data)
-        first, *lines = text.split("\n")
+        first, *lines = decode_saved_text(_without_torn_line(data)).split("\n")
         try:
             header = msgspec.json.decode(first, type=_Header)
         except msgspec.DecodeError:
@@ -110,8 +118,6 @@ class Outbox:
             try:
                 line = msgspec.json.decode(source.strip() or "{}", type=_Line)
             except msgspec.DecodeError:
-                if number == len(lines) + 1 and data.endswith(b"}"):
-                    return  # cut short by a crash, so its request never left
                 raise ValueError(f"line {number} is damaged; mend or delete that line") from None
             if line.sent is not None:
                 self._open[line.sent.request_id] = _encode(line)

@@ -50,7 +50,7 @@ class Watch(Generic[T]):
         return _Changes(self)
 
     def _set(self, value: T) -> None:
-        if value != self._value:
+        if value != self._value and not self._ended:
             self._value = value
             self._changed()
 
