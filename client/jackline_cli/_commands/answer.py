@@ -1,0 +1,84 @@
+import click
+
+import jackline
+
+from .._connecting import NAME, server_option, talk, timeout_option
+from .._exits import Exit, Failure
+from .._follow import Follower
+from .._questions import DECISIONS, Decision, Question, Terminal
+
+
+class _Decisions(click.Choice[str]):
+    def normalize_choice(self, choice: object, ctx: click.Context | None) -> str:
+        return str(choice).replace("_", "-")  # as the wire spells it, too
+
+
+@click.command()
+@click.argument("session_id", metavar="SESSION", type=NAME)
+@click.argument(
+    "decision",
+    metavar="[DECISION]",
+    required=False,
+    type=_Decisions([name for names in DECISIONS.values() for name in names]),
+)
+@click.argument("words", metavar="[TEXT]...", nargs=-1)
+@server_option
+@click.option("--question", "question_id", metavar="ID", type=NAME, help="Answer only if this question is open.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object at the end, in place of the answer.")
+@click.option("--detach", is_flag=True, help="Leave once the decision is stored.")
+@timeout_option
+def command(
+    session_id: str,
+    decision: str | None,
+    words: tuple[str, ...],
+    server: str | None,
+    question_id: str | None,
+    as_json: bool,
+    detach: bool,
+    timeout: float,
+) -> None:
+    """Answer what a session's run waits for, then follow the run as `ask` does.
+
+    With no DECISION, it shows the question, and on a terminal asks it.
+
+    \b
+    An approval:                  allow | allow-session | deny [REASON]
+    The model's question:         reply TEXT
+    A tool that a crash cut off:  done | not-done | go-on
+
+    \b
+    Example:
+      jackline answer review deny "Use make test"
+    """
+    text = " ".join(words).strip() or None
+    if decision == "reply" and text is None:
+        raise click.UsageError('a reply needs its text, as in: reply "Use the second one"')
+    if detach and decision is None:
+        raise click.UsageError("--detach needs a DECISION")
+
+    async def answer(client: jackline.Client) -> Exit:
+        session = await client.session(session_id)
+        async with await session.transcript() as transcript:
+            question = _choose(transcript.value["questions"], question_id, decision)
+        follower = Follower(client, session, server, Terminal.find(), as_json, timeout)
+
+        async def send() -> jackline.Run:
+            if decision is not None:
+                await follower.answer(question, Decision(decision, text))
+            return session.run(question["runId"])
+
+        if detach:
+            return await follower.detach(await send())
+        return await follower.follow(send, after_question=question["questionId"])
+
+    talk(server, answer, timeout)
+
+
+def _choose(waiting: list[Question], question_id: str | None, decision: str | None) -> Question:
+    question = next((question for question in waiting if question_id in (None, question["questionId"])), None)
+    if question is None:
+        raise Failure("that question is not open." if question_id else "nothing in that session waits for an answer.")
+    fitting = DECISIONS.get(question["kind"], ())
+    if decision is not None and decision not in fitting:
+        raise Failure(f"the open {question['kind']} takes {' or '.join(fitting)}, not {decision}.", Exit.WRONG_USE)
+    return question

@@ -1,0 +1,113 @@
+import hashlib
+import os
+import secrets
+import shlex
+from contextlib import suppress
+from typing import Any
+
+import click
+
+import jackline
+
+from .._connecting import NAME, server_option, talk, telling_resolutions, timeout_option
+from .._exits import Exit, Failure
+from .._follow import Follower
+from .._prompt import read_prompt, uses_stdin
+from .._questions import Terminal
+from .._terminal import note
+
+
+@click.command()
+@click.argument("words", metavar="[PROMPT]...", nargs=-1)
+@server_option
+@click.option("--session", "session_id", metavar="ID", type=NAME, help="Go on in this session, or create it.")
+@click.option("--key", metavar="KEY", type=NAME, help="The same command with the same key runs only once.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object at the end, in place of the answer.")
+@click.option("--detach", is_flag=True, help="Print the session's id once the prompt is stored, and leave.")
+@click.option("--model", metavar="PROVIDER:NAME", type=NAME, help="The session's model.")
+@click.option(
+    "--approve", type=click.Choice(["ask", "all", "none"]), help="For the session's tools that change things."
+)
+@click.option("--max-turns", metavar="N", type=click.IntRange(1), help="Model answers in each of the session's runs.")
+@timeout_option
+def command(
+    words: tuple[str, ...],
+    server: str | None,
+    session_id: str | None,
+    key: str | None,
+    as_json: bool,
+    detach: bool,
+    timeout: float,
+    **settings: Any,
+) -> None:
+    """Send a prompt, and stream the answer to stdout. Ctrl-C aborts the run.
+
+    With no PROMPT, or for -, it reads standard input.
+
+    \b
+    Examples:
+      jackline ask "Fix the failing test"
+      git diff | jackline ask --session review "Review this:" -
+
+    Exit status: 0 complete; 1 error or timeout; 2 wrong use; 3 a limit was reached;
+    4 it waits for a person and there is no terminal; 5 outcome unknown; 130 aborted.
+    """
+    text = read_prompt(words)
+    terminal = Terminal.find(stdin_used=uses_stdin(words))
+    settings = {name: value for name, value in settings.items() if value is not None}
+    workspace = None if server else os.getcwd()
+    if key and not session_id:
+        session_id = "key-" + hashlib.sha256(key.encode()).hexdigest()[:16]  # so that a repeat finds its session
+    key = key or secrets.token_hex(8)
+
+    async def ask(client: jackline.Client) -> Exit:
+        with telling_resolutions(client, "setting up the session"):
+            session = await _open_or_create(client, session_id, workspace, settings)
+        follower = Follower(client, session, server, terminal, as_json, timeout)
+
+        async def send() -> jackline.Run:
+            try:
+                with telling_resolutions(client, "the prompt"):
+                    run = await session.prompt(text, key=key)
+            except (jackline.ServerError, ValueError):
+                if session_id is None:  # nobody knows of it, and it is empty
+                    with suppress(jackline.JacklineError):
+                        await client.remove_session(session.id)
+                raise
+            if session_id is None and not (detach or as_json):
+                note(f"To go on later: --session {shlex.quote(session.id)}")
+            return run
+
+        try:
+            return await follower.detach(await send()) if detach else await follower.follow(send)
+        except (jackline.OutcomeUnknown, Failure) as error:
+            if isinstance(error, Failure) and error.exit_code != Exit.UNKNOWN:
+                raise
+            again = shlex.join([f"--session={session.id}", f"--key={key}"])
+            raise Failure(f"{error}\nRepeat the command with {again}: it cannot run twice.", Exit.UNKNOWN) from None
+
+    talk(server, ask, timeout)
+
+
+async def _open_or_create(
+    client: jackline.Client, session_id: str | None, workspace: str | None, settings: dict[str, Any]
+) -> jackline.Session:
+    session = await _open(client, session_id)
+    if session is None:
+        try:
+            return await client.create_session(session_id, workspace=workspace, **settings)
+        except jackline.ServerError:
+            if (session := await _open(client, session_id)) is None:  # else another command was first
+                raise
+    if settings:
+        await session.configure(**settings)
+    return session
+
+
+async def _open(client: jackline.Client, session_id: str | None) -> jackline.Session | None:
+    try:
+        return None if session_id is None else await client.session(session_id)
+    except jackline.ServerError as error:
+        if error.code != "session_not_found":
+            raise
+        return None

@@ -1,0 +1,51 @@
+from datetime import datetime
+
+import click
+import msgspec
+
+import jackline
+
+from .._connecting import server_option, talk, timeout_option
+from .._exits import Exit
+from .._terminal import note, print_json, printable
+
+
+@click.command()
+@server_option
+@click.option("--limit", metavar="N", type=click.IntRange(0), default=50, help="How many; 0 for all.  [default: 50]")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
+@timeout_option
+def command(server: str | None, limit: int, as_json: bool, timeout: float) -> None:
+    """List a server's sessions, newest first.
+
+    \b
+    Example:
+      jackline sessions --limit 5
+    """
+
+    async def show(client: jackline.Client) -> Exit:
+        found = await client.sessions(limit=limit + 1 if limit else None)
+        shown = found[: limit or None]
+        if as_json:
+            print_json(msgspec.to_builtins(shown))
+        elif shown:
+            _print_table([("SESSION", "STATUS", "UPDATED", "NAME"), *map(_row, shown)])
+        else:
+            note("There are no sessions yet.")
+        if len(found) > len(shown):
+            note(f"These are the newest {limit}. --limit 0 lists all.")
+        return Exit.COMPLETE
+
+    talk(server, show, timeout)
+
+
+def _row(session: jackline.SessionInfo) -> tuple[str, ...]:
+    updated = datetime.fromtimestamp((session.updated_at or session.created_at) / 1000)
+    cells = (session.session_id, session.status or "-", f"{updated:%Y-%m-%d %H:%M}", session.name or "")
+    return tuple(map(printable, cells))
+
+
+def _print_table(rows: list[tuple[str, ...]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

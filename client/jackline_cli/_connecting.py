@@ -1,0 +1,107 @@
+"""What the commands that talk to a server share."""
+
+import shlex
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import anyio
+import click
+
+import jackline
+from jackline_protocol._text import clean_text
+
+from ._background import ensure_background_server
+from ._exits import Exit, Failure
+from ._terminal import note
+
+_RESOLUTIONS = {
+    "committed": "it had arrived, so it was not sent again",
+    "not_committed": "it had not arrived, so it was safe to send again",
+    "key_used": "its key was already in use, so nothing ran twice",
+}
+_WRONG_USE = ("key_conflict", "service_invalid_value")
+
+
+class _Name(click.ParamType[str]):
+    """An empty value is usually a shell variable that was not set, and must not pass for "none given"."""
+
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if not value or clean_text(value) != value:
+            self.fail("it is not valid UTF-8" if value else "it is empty", param, ctx)
+        return str(value)
+
+
+NAME = _Name()
+server_option = click.option(
+    "--server",
+    metavar="URL",
+    type=NAME,
+    envvar="JACKLINE_SERVER",
+    help="unix://PATH or a socket's path.  [default: your background server]",
+)
+timeout_option = click.option(
+    "--reconnect-timeout",
+    "timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(0, min_open=True),
+    default=60,
+    help="How long to wait for a server that has gone.  [default: 60]",
+)
+
+
+def talk(server: str | None, conversation: Callable[[jackline.Client], Awaitable[Exit]], timeout: float) -> NoReturn:
+    """Run `conversation` with a client, and exit with its status."""
+    url = server or ensure_background_server()
+
+    async def connected() -> Exit:
+        async with jackline.connect(url, on_unknown="resolve", timeout=timeout) as client:
+            return await conversation(client)
+
+    try:
+        status = anyio.run(connected)
+    except jackline.OutcomeUnknown as lost:
+        raise Failure(str(lost), Exit.UNKNOWN) from None
+    except jackline.ServerError as error:
+        raise Failure(_explain(error, server), Exit.WRONG_USE if error.code in _WRONG_USE else Exit.ERROR) from None
+    except jackline.JacklineError as error:
+        raise Failure(str(error)) from None
+    except ValueError as error:  # the client refused an address, a key or a text
+        raise Failure(str(error), Exit.WRONG_USE) from None
+    raise click.exceptions.Exit(status)
+
+
+def _explain(error: jackline.ServerError, server: str | None) -> str:
+    match error.code:
+        case "no_model" if server is None:
+            return (
+                "No model is set. Run `jackline stop`, then ask again with OPENAI_API_KEY or JACKLINE_MODEL set.\n"
+                "For Ollama: export JACKLINE_MODEL=openai:qwen3 JACKLINE_BASE_URL=http://localhost:11434/v1"
+            )
+        case "session_not_found":
+            return f"{error.message.rstrip('.')}. `{command_line('sessions', server)}` lists them."
+        case "key_conflict":
+            return "that key was used for another prompt or session. Repeat the same command, or take a new key."
+    return error.message
+
+
+def command_line(name: str, server: str | None, *arguments: str) -> str:
+    """For the user to paste."""
+    options = ["--server", server] if server else []
+    if any(argument.startswith("-") for argument in arguments):
+        options.append("--")
+    return shlex.join(["jackline", name, *options, *arguments])
+
+
+@contextmanager
+def telling_resolutions(client: jackline.Client, what: str) -> Iterator[None]:
+    """Say so if the client had to ask what became of a change made in this block."""
+    start = anyio.current_time()
+    try:
+        yield
+    finally:
+        for fact in client.evidence:
+            if fact.kind == "resolved" and fact.time >= start and (said := _RESOLUTIONS.get(fact.details["status"])):
+                note(f"The link dropped, leaving the outcome of {what} unknown. Asked the server: {said}.")

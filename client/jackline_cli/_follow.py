@@ -1,0 +1,202 @@
+"""Following a run to its end, or until it needs a person who is not here."""
+
+import math
+import signal
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import anyio
+import msgspec
+
+import jackline
+from jackline import events
+
+from ._connecting import command_line, telling_resolutions
+from ._exits import Exit, Failure
+from ._printer import Printer
+from ._questions import DECISIONS, Decision, Question, Terminal, describe
+from ._terminal import note, print_json
+
+T = TypeVar("T")
+SCRIPTED = "The model is scripted: it plays a file, and no real model answers."
+
+
+async def first_of(*jobs: Callable[[], Awaitable[T]]) -> T:
+    """The result or the error of the first job to end. The others are cancelled."""
+    results: list[T] = []
+    errors: list[Exception] = []
+
+    async def run(job: Callable[[], Awaitable[T]]) -> None:
+        try:
+            results.append(await job())
+        except Exception as error:
+            errors.append(error)
+        tasks.cancel_scope.cancel()
+
+    async with anyio.create_task_group() as tasks:
+        for job in jobs:
+            tasks.start_soon(run, job)
+    if errors:
+        raise errors[0]
+    return results[0]
+
+
+@dataclass
+class Follower:
+    client: jackline.Client
+    session: jackline.Session
+    server: str | None
+    terminal: Terminal | None
+    as_json: bool
+    timeout: float
+
+    def __post_init__(self) -> None:
+        self._printer = Printer(streaming=not self.as_json)
+        self._printed: defaultdict[str, anyio.Event] = defaultdict(anyio.Event)  # by question id
+        self._interrupted = anyio.Event()
+
+    async def follow(self, start: Callable[[], Awaitable[jackline.Run]], *, after_question: str | None = None) -> Exit:
+        """Ctrl-C is caught before `start`, so that it cannot leave a run behind that the user meant to stop."""
+
+        async def main() -> Exit:
+            run = await start()
+            async with await self.session.transcript() as transcript:
+                if transcript.value.get("scripted"):
+                    note(SCRIPTED)
+                return await first_of(
+                    partial(self._print_events, run, after_question),
+                    partial(self._attend, run, transcript),
+                    partial(self._abort_on_interrupt, run),
+                    self._watch_link,
+                )
+
+        with anyio.open_signal_receiver(signal.SIGINT) as signals, self._tidy():
+            return await first_of(main, partial(self._count_interrupts, signals))
+
+    async def detach(self, run: jackline.Run) -> Exit:
+        if self.as_json:
+            self._print_result(await run.status())
+        else:
+            print(self.session.id)
+        return Exit.COMPLETE
+
+    async def answer(self, question: Question, decision: Decision) -> None:
+        with telling_resolutions(self.client, "the answer"):
+            await self.session.answer(question["questionId"], decision.name.replace("-", "_"), decision.text)
+
+    @contextmanager
+    def _tidy(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            note(f"The output was closed. If the run has not ended, `{self._command('abort')}` stops it.")
+            raise
+        except (Failure, jackline.JacklineError):
+            self._printer.end_line()
+            raise
+
+    async def _print_events(self, run: jackline.Run, skip_to: str | None) -> Exit:
+        async for event in run.events():
+            if isinstance(event, events.Finished):
+                self._printer.show(event)
+                return self._conclude(event.result)
+            if skip_to is None:
+                self._printer.show(event)
+            if isinstance(event, events.Question):
+                self._printed[event.question_id].set()
+                skip_to = None if event.question_id == skip_to else skip_to
+        raise Failure("the run's events ended before the run did")
+
+    def _conclude(self, result: jackline.RunResult) -> Exit:
+        if self.as_json:
+            self._print_result(result)
+        if result.stop_reason != "complete":
+            note(f"The run ended: {result.stop_reason}." + (f" {result.error}" if result.error else ""))
+        return Exit.for_stop_reason(result.stop_reason)
+
+    def _print_result(self, result: jackline.RunResult, **more: object) -> None:
+        fields = msgspec.to_builtins(result)
+        wanted = {name: fields[name] for name in ("runId", "stopReason", "text", "error", "usage")}
+        print_json({"sessionId": self.session.id, **wanted, **more})
+
+    async def _attend(self, run: jackline.Run, transcript: jackline.Subscription) -> Exit:
+        """Deal with this run's questions, and with those of a run that it is queued behind."""
+        told_of_queue = False
+        async for state in transcript:
+            queued = any(item["runId"] == run.id and item["kind"] != "steer" for item in state["queue"])
+            if queued and state["run"] and not told_of_queue:
+                told_of_queue = True
+                note("The session is busy, so the prompt waits its turn.")
+            waiting = [question for question in state["questions"] if queued or question["runId"] == run.id]
+            if waiting and not await first_of(
+                partial(self._put, run, waiting[0]), partial(_until_closed, transcript, waiting[0])
+            ):
+                if self.as_json:
+                    self._print_result(await run.status(), questions=waiting)
+                choices = "|".join(DECISIONS.get(waiting[0]["kind"], ["DECISION"])).replace("reply", "reply TEXT")
+                note(f"The run waits for a person: {self._command('answer')} {choices}")
+                return Exit.WAITING
+        raise Failure("the session was closed")
+
+    async def _put(self, run: jackline.Run, question: Question) -> bool:
+        """Returns only if nobody here will answer."""
+        if question["runId"] == run.id:
+            await self._printed[question["questionId"]].wait()  # so that the text before it comes first
+        note(describe(await self.session.entry(question["id"]) if question.get("clipped") else question))
+        decision = await self.terminal.ask(question) if self.terminal else None
+        if decision is None:
+            return False
+        # Shielded: the question closes before the response comes, and a loser must still be told.
+        with anyio.move_on_after(self.timeout, shield=True):
+            try:
+                await self.answer(question, decision)
+            except jackline.ServerError as error:
+                if error.code != "question_closed":
+                    raise
+                note("Someone else answered first.")
+        await anyio.sleep_forever()
+        return True
+
+    async def _count_interrupts(self, signals: AsyncIterator[signal.Signals]) -> Exit:
+        await anext(signals)
+        self._printer.aside("Aborting the run. Press Ctrl-C again to leave without waiting.")
+        self._interrupted.set()
+        await anext(signals)
+        self._printer.end_line()
+        note(f"The run may still be going. `{self._command('abort')}` stops it.")
+        return Exit.ABORTED
+
+    async def _abort_on_interrupt(self, run: jackline.Run) -> Exit:
+        await self._interrupted.wait()
+        await run.abort()
+        await anyio.sleep_forever()
+        return Exit.ABORTED
+
+    async def _watch_link(self) -> Exit:
+        with anyio.CancelScope() as patience:
+            async for link in self.session.connection:
+                if link.status == "reconnecting" and patience.deadline == math.inf:
+                    self._printer.aside(f"The link dropped ({link.reason}). Reconnecting.")
+                    patience.deadline = anyio.current_time() + self.timeout
+                elif link.status == "connected":
+                    patience.deadline = math.inf
+            await anyio.sleep_forever()  # closed for good: the events say why
+        raise Failure(
+            f"the server has been gone for {self.timeout:g} s, so how the run ends is unknown. "
+            "It is stored, and goes on when the server is back.",
+            Exit.UNKNOWN,
+        )
+
+    def _command(self, name: str) -> str:
+        return command_line(name, self.server, self.session.id)
+
+
+async def _until_closed(transcript: jackline.Subscription, question: Question) -> bool:
+    async for state in transcript:
+        if all(other["questionId"] != question["questionId"] for other in state["questions"]):
+            break
+    return True

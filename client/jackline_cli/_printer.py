@@ -1,0 +1,61 @@
+"""A run's events as text: the answer on stdout, and progress on stderr."""
+
+import json
+import os
+import sys
+from typing import Any
+
+from jackline import events
+
+from ._terminal import note, one_line, printable
+
+
+class Printer:
+    def __init__(self, *, streaming: bool = True) -> None:
+        self._streaming = streaming
+        self._line_open = False
+        self._thinking = False
+
+    def show(self, event: events.Event) -> None:
+        was_thinking, self._thinking = self._thinking, isinstance(event, events.Thinking)
+        match event:
+            case events.Text(text=text):
+                self._write(text.replace("\r", ""))
+            case events.Thinking() if not was_thinking:
+                self.aside("(thinking)")
+            case events.TextWithdrawn(text=text) if self._streaming:
+                self.end_line()
+                note(f"(The last {len(text)} characters came from a model call that failed, and are withdrawn.)")
+            case events.ToolStarted():
+                self.end_line()
+                note(f"> {one_line(f'{event.tool} {_subject(event.arguments)}')}")
+            case events.ToolFinished() if event.is_error or event.effect_unknown:
+                self.end_line()
+                outcome = "effect unknown" if event.effect_unknown else "failed"
+                note(f"  {one_line(f'{event.tool} {outcome}: {event.text}')}")
+            case events.Notice():
+                self.end_line()
+                note(f"({one_line(event.text, 500)})")
+            case events.ToolFinished() | events.Question() | events.Finished():
+                self.end_line()
+
+    def aside(self, text: str) -> None:
+        """A note that can come in mid-answer, and must not change the answer."""
+        note("\n" * (self._line_open and os.path.sameopenfile(1, 2)) + text)
+
+    def end_line(self) -> None:
+        if self._line_open:
+            self._write("\n")
+
+    def _write(self, text: str) -> None:
+        if self._streaming and text:
+            sys.stdout.write(printable(text))
+            sys.stdout.flush()
+            self._line_open = not text.endswith("\n")
+
+
+def _subject(arguments: dict[str, Any]) -> str:
+    for name in ("command", "pattern", "path", "question"):
+        if isinstance(value := arguments.get(name), str):
+            return value
+    return json.dumps(arguments, ensure_ascii=False)

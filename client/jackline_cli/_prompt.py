@@ -1,0 +1,53 @@
+"""The prompt, from the command's words and standard input."""
+
+import os
+import select
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from jackline_protocol._frames import MAX_FRAME_LENGTH
+from jackline_protocol._text import decode_saved_text
+
+from ._exits import Exit, Failure
+from ._terminal import note
+
+
+def uses_stdin(words: Sequence[str]) -> bool:
+    return "-" in words or not (words or os.isatty(0))
+
+
+def read_prompt(words: Sequence[str]) -> str:
+    text = " ".join(word for word in words if word != "-")
+    if uses_stdin(words):
+        parts = [text, _read_stdin().rstrip("\n")]
+        text = "\n\n".join(filter(None, parts[::-1] if words[:1] == ("-",) else parts))
+    elif _input_waits():
+        note("Standard input is not read beside a prompt. To send it too, add - after the prompt.")
+    if not text.strip():
+        raise click.UsageError('there is no prompt. Write one, as in: jackline ask "Fix the failing test"')
+    return text
+
+
+def _read_stdin() -> str:
+    with open(0, "rb", closefd=False) as stdin:
+        data = stdin.read(MAX_FRAME_LENGTH + 1)
+    try:
+        if len(data) > MAX_FRAME_LENGTH:
+            raise ValueError(f"it is over {MAX_FRAME_LENGTH >> 20} MiB; save it in the workspace, and name the file")
+        return decode_saved_text(data)
+    except ValueError as error:
+        raise Failure(f"cannot use standard input: {error}", Exit.WRONG_USE) from None
+
+
+def _input_waits() -> bool:
+    with suppress(OSError):
+        found = os.fstat(0)
+        if stat.S_ISFIFO(found.st_mode):
+            poll = select.poll()
+            poll.register(0, select.POLLIN)
+            return any(flags & select.POLLIN for _, flags in poll.poll(0))
+        return stat.S_ISREG(found.st_mode) and found.st_size > 0
+    return False
