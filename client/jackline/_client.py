@@ -109,7 +109,7 @@ class Client:
         return list(self._context.evidence)
 
     async def create_session(
-        self, id: str | None = None, *, name: str | None = None, key: str | None = None, **settings: Any
+        self, /, id: str | None = None, *, name: str | None = None, key: str | None = None, **settings: Any
     ) -> Session:
         """Create a session, with settings such as `workspace=` or `max_turns=`. A change."""
         options = given(id=id, name=name, settings=wire_settings(given(**settings)) or None)

@@ -85,7 +85,7 @@ class Session:
         """Have the older history summarised, in a run of its own. A change."""
         return self.run((await self.call(AGENT, "compact", given(instructions=instructions), key=key))["runId"])
 
-    async def configure(self, *, key: str | None = None, **settings: Any) -> dict[str, Any]:
+    async def configure(self, /, *, key: str | None = None, **settings: Any) -> dict[str, Any]:
         """Change settings. Returns all those in force, under the wire's camelCase names. A change."""
         return parse_result(await self.call(AGENT, "configure", wire_settings(settings), key=key), dict)
 

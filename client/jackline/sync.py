@@ -40,7 +40,7 @@ class OutcomeUnknown(_errors.OutcomeUnknown):
         return _block(self._portal, super().resolve)
 
 
-def _block(portal: BlockingPortal, function: Callable[[], Awaitable[T] | T]) -> T:
+def _block(portal: BlockingPortal, function: Callable[[], Awaitable[T]]) -> T:
     try:
         future = portal.start_task_soon(function)
     except RuntimeError as error:
@@ -62,8 +62,11 @@ class _Blocking(Generic[Inner]):
         return repr(self._inner)
 
     def _get(self, name: str) -> Any:
+        async def get() -> Any:
+            return getattr(self._inner, name)
+
         try:
-            return _block(self._portal, partial(getattr, self._inner, name))
+            return _block(self._portal, get)
         except _errors.Closed:  # the thread has gone, so nothing changes any more
             return getattr(self._inner, name)
 
@@ -216,7 +219,10 @@ class Client(_Blocking[_client.Client]):
         return list(self._get("evidence"))
 
     def forget(self, request: UnknownRequest) -> None:
-        _block(self._portal, partial(self._inner.forget, request))
+        async def forget() -> None:
+            self._inner.forget(request)
+
+        _block(self._portal, forget)
 
 
 @contextmanager
