@@ -91,6 +91,7 @@ class Preamble(Entry, kw_only=True, tag="preamble"):
     system: str
     situation: str
     tools: list[dict[str, Any]]
+    max_output_tokens: int | None = None
 
 
 class User(Entry, kw_only=True, tag="user"):
@@ -187,6 +188,7 @@ class Compaction(ModelCall, kw_only=True, tag="compaction"):
     first_request: int
     trigger: Literal["threshold", "manual", "overflow"]
     tokens_before: int  # the provider's last count, plus an estimate for what followed it
+    tokens_after: int  # an estimate
 
 
 class Notice(Entry, kw_only=True, tag="notice"):
@@ -195,6 +197,14 @@ class Notice(Entry, kw_only=True, tag="notice"):
     kind: str
     text: str
     to_model: bool = False
+
+
+class Fork(Entry, kw_only=True, tag="fork"):
+    """What precedes this was copied from another session."""
+
+    source: str
+    at: int
+    text: str
 
 
 class AbortRequested(Entry, kw_only=True, tag="abort"):
@@ -229,6 +239,7 @@ AgentEntry = (
     | ToolEnd
     | Compaction
     | Notice
+    | Fork
     | AbortRequested
     | RunEnd
 )

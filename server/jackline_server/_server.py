@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,10 @@ import trio
 
 from ._agent.hooks import Hooks
 from ._agent.runtime import NO_MODEL, Runtime
+from ._agent.service import Agent
 from ._agent.tools.base import Tool
 from ._agent.tools.processes import end_marked
+from ._agent.transcript import Transcript
 from ._hosting.host import Host
 from ._hosting.session import ServiceFactory
 from ._network.connection import Connection
@@ -61,7 +64,8 @@ class Server:
         except ValueError as error:
             raise StartError(str(error)) from None
         self.urls: list[str] = []
-        self._services = [*([Probe] if settings.probe else []), *services]
+        agent: list[ServiceFactory] = [partial(Transcript, self._runtime), partial(Agent, self._runtime)]
+        self._services = [*agent, *([Probe] if settings.probe else []), *services]
         self._folder = Path(self._settings.data or platformdirs.user_data_dir("jackline")).expanduser().absolute()
         self._stop = trio.Event()
 

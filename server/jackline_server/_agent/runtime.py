@@ -90,7 +90,7 @@ class Runtime:
 
     def known_window(self, settings: AgentSettings) -> int | None:
         provider = self._providers.get(settings.model or "")
-        return settings.context_window or (provider and self._windows.get(provider))
+        return settings.context_window or (None if provider is None else self._windows.get(provider))
 
     async def priced(self, provider: Provider, usage: Usage | None) -> Usage | None:
         if usage is None or usage.cost is not None:

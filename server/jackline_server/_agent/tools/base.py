@@ -46,6 +46,7 @@ class ToolResult:
     diff: str | None = None  # for people; never sent to the model
     files: Mapping[str, str] = field(default_factory=dict)  # updates `seen_files`
     verification: Verification | None = None
+    effect_unknown: bool = False  # it failed at a point where it may have acted
 
 
 class Tool(abc.ABC, Generic[ArgumentsT]):

@@ -1,0 +1,119 @@
+"""Asking a model until it answers, or until it is clear that it will not."""
+
+import random
+from collections.abc import Callable
+
+import msgspec
+import trio
+
+from jackline_protocol import _entries as e
+
+from .._hosting.change import now_ms
+from .._hosting.errors import log_failure
+from .attempt import Attempt
+from .context import Context
+from .decisions import Stop, cannot_afford
+from .models.base import ModelError, ModelRequest
+from .tools.base import ToolError
+from .work import Ended, Work
+
+_LONGEST_BACKOFF = 30.0
+_LONGEST_RETRY_AFTER = 900.0
+_STALL_RETRIES = 2  # each has cost a whole stall_timeout already
+_MAX_ID = 64
+_REASONS: dict[str, e.StopReason] = {"timeout": "timeout", "blocked": "blocked"}
+
+
+def stop_for(failure: ModelError) -> Stop:
+    return Stop(_REASONS.get(failure.kind, "error"), failure.message, failure.raw)
+
+
+def retry_delay(failure: ModelError, retries_made: int, max_retries: int) -> float | None:
+    """Seconds to wait, or None where trying again cannot help."""
+    limit = {"transient": max_retries, "timeout": min(max_retries, _STALL_RETRIES)}.get(failure.kind, 0)
+    if retries_made >= limit or (failure.retry_after or 0) > _LONGEST_RETRY_AFTER:
+        return None
+    backoff = min(_LONGEST_BACKOFF, 2.0 ** min(retries_made, 10)) * random.uniform(0.5, 1)
+    return backoff if failure.retry_after is None else failure.retry_after + backoff / 4
+
+
+async def take_turn(work: Work) -> None:
+    """Store the model's next answer. Raises `ModelError` once its failures are stored."""
+    context = await work.context()
+    attempt = await ask(
+        work, lambda: context.request(work.progress.answers, work.run.failed_attempts), work.progress.context_tokens
+    )
+    reply = attempt.reply
+    # A cut-off or refused answer may hold half a call.
+    calls = _with_distinct_ids(reply.tool_calls, context, work) if reply.finish in ("stop", "tool_calls") else []
+    finish = "tool_calls" if calls else "stop" if reply.finish == "tool_calls" else reply.finish or "stop"
+    await _record(work, e.Assistant(**attempt.facts(), finish=finish, thinking=reply.thinking, tool_calls=calls))
+
+
+async def ask(work: Work, make_request: Callable[[], ModelRequest], request_tokens: int) -> Attempt:
+    retries = 0
+    while True:
+        work.check()
+        if stop := cannot_afford(work.run, work.settings, request_tokens):
+            raise Ended(stop)
+        request = make_request()
+        await _pass_gate(work, request)
+        attempt = Attempt(work, work.runtime.provider(work.settings), request)
+        await attempt.make()
+        if attempt.interrupted:
+            await _record_interrupted(work, attempt, request)
+            continue  # to the check, which says why
+        if (failure := attempt.failure) is None:
+            return attempt
+        await _record(work, attempt.as_failed(failure.kind, failure.message, failure.raw))
+        if (delay := retry_delay(failure, retries, work.settings.max_retries)) is None:
+            raise failure
+        retries += 1
+        work.live.retrying(retries, failure.kind, failure.message, now_ms() + round(delay * 1000))
+        with work.interruptible(by_drain=True):
+            await trio.sleep(delay)
+
+
+async def _pass_gate(work: Work, request: ModelRequest) -> None:
+    try:
+        with work.interruptible(by_drain=True) as scope:
+            await work.runtime.hooks.before_model(work.session.id, request)
+    except ToolError as error:
+        raise Ended(Stop("blocked", f"The before_model hook blocked the request: {error}")) from None
+    except Exception as error:
+        log_failure("the before_model hook", error)
+        raise Ended(Stop("blocked", f"The before_model hook failed with {type(error).__name__}.")) from None
+    if scope.cancelled_caught:
+        work.check()
+
+
+async def _record_interrupted(work: Work, attempt: Attempt, request: ModelRequest) -> None:
+    """What a person stopped stays in the conversation. What a stopping server cut off is asked for again."""
+    stop = work.interruption()
+    if stop is not None and request.purpose == "turn" and attempt.text:
+        await _record(work, e.Assistant(**attempt.facts(), finish="aborted"))
+    else:
+        why = "the server stopped" if stop is None else "the run ended"
+        await _record(work, attempt.as_failed("interrupted", f"The answer was cut off because {why}."))
+
+
+async def _record(work: Work, entry: e.ModelCall) -> None:
+    await work.record(entry)
+    try:
+        with work.interruptible(by_drain=False):
+            await work.runtime.hooks.after_model(work.session.id, msgspec.to_builtins(entry) | {"runId": work.run.id})
+    except Exception as error:
+        log_failure("the after_model hook", error)
+
+
+def _with_distinct_ids(calls: list[e.ToolCall], context: Context, work: Work) -> list[e.ToolCall]:
+    used: set[str] = set()
+    fixed = []
+    for number, call in enumerate(calls):
+        call_id = call.id
+        while not 0 < len(call_id) <= _MAX_ID or call_id in used or call_id in context.call_ids:
+            call_id = f"call_{work.progress.answers}_{number}"
+            number += len(calls)
+        used.add(call_id)
+        fixed.append(msgspec.structs.replace(call, id=call_id, name=call.name[:200]))
+    return fixed

@@ -1,0 +1,131 @@
+"""One request to a model, with its watchdog and its stored drafts."""
+
+import hashlib
+import secrets
+from contextlib import suppress
+from typing import Any
+
+import trio
+
+from jackline_protocol import _entries as e
+
+from .._hosting.errors import log_failure
+from .._store.errors import StoreError
+from .models.base import ModelError, ModelRequest, Provider, Reply
+from .work import Work
+
+_DRAFT_EVERY = 1.0  # seconds
+_THINKING_FACTOR = 5  # a model may think in silence before its first word
+_MAX_ANSWER = 3_000_000  # characters; an entry must fit a frame
+
+
+class Attempt:
+    """After `make`, there is a `failure`, or it was `interrupted`, or `reply` is whole."""
+
+    def __init__(self, work: Work, provider: Provider, request: ModelRequest) -> None:
+        self._work = work
+        self._provider = provider
+        self._request = request
+        self._watched = request.purpose == "turn"
+        self._draft_id = secrets.token_hex(6)
+        self._parts: list[str] = []
+        self._size = 0
+        self._last_heard = trio.current_time()
+        self._request_hash = ""
+        self._latency = 0.0
+        self._streaming = trio.CancelScope()
+        self.reply = Reply(self._on_text, self._on_thinking, self._on_activity)
+        self.failure: ModelError | None = None
+        self.interrupted = False
+
+    @property
+    def text(self) -> str:
+        return "".join(self._parts)
+
+    def facts(self) -> dict[str, Any]:
+        """The fields that every entry about a model call has."""
+        return {
+            "draft_id": self._draft_id,
+            "provider": self._provider.name,
+            "model": self._provider.model,
+            "text": self.text,
+            "usage": self.reply.usage,
+            "latency_ms": round(self._latency * 1000),
+            "request_hash": self._request_hash,
+            "raw_stop_reason": self.reply.raw_stop_reason,
+        }
+
+    def as_failed(self, kind: str, error: str, raw: str | None = None) -> e.FailedAttempt:
+        return e.FailedAttempt(**self.facts(), kind=kind, error=error, raw_error=raw, purpose=self._request.purpose)
+
+    async def make(self) -> None:
+        body = self._provider.encode(self._request)
+        self._request_hash = hashlib.sha256(body).hexdigest()
+        self._work.live.begin(self._work.run.id, self._draft_id)
+        started = trio.current_time()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._watch)
+            if self._watched:
+                nursery.start_soon(self._store_drafts)
+            with self._work.interruptible(by_drain=True) as scope, self._streaming:
+                await self._stream(body)
+            self.interrupted = scope.cancelled_caught
+            self._latency = trio.current_time() - started
+            nursery.cancel_scope.cancel()
+        self.reply.usage = await self._work.runtime.priced(self._provider, self.reply.usage)
+
+    async def _stream(self, body: bytes) -> None:
+        try:
+            await self._provider.stream(body, self.reply)
+        except ModelError as error:
+            self.failure = error
+        except Exception as error:
+            log_failure("a model call", error)
+            self.failure = ModelError(
+                "fatal", f"The model call failed with {type(error).__name__}; see the server's log."
+            )
+
+    def _fail(self, failure: ModelError) -> None:
+        self.failure = self.failure or failure
+        self._streaming.cancel()
+
+    def _on_activity(self) -> None:
+        self._last_heard = trio.current_time()
+
+    def _on_text(self, text: str) -> None:
+        if self._admit(text):
+            self._parts.append(text)
+            if self._watched:
+                self._work.live.text(text)
+
+    def _on_thinking(self, text: str) -> None:
+        if self._admit(text) and self._watched:
+            self._work.live.thinking(text)
+
+    def _admit(self, text: str) -> bool:
+        self._size += len(text)
+        if self._size > _MAX_ANSWER:
+            self._fail(ModelError("fatal", f"The answer passed {_MAX_ANSWER:,} characters and was stopped."))
+        return bool(text) and self._size <= _MAX_ANSWER
+
+    async def _watch(self) -> None:
+        timeout = self._work.settings.stall_timeout
+        while True:
+            patience = timeout if self._parts else timeout * _THINKING_FACTOR
+            if (left := self._last_heard + patience - trio.current_time()) <= 1e-6:
+                break
+            await trio.sleep(min(left, timeout))
+        self._fail(
+            ModelError("timeout", f"The model was silent for {patience:g} seconds: stall_timeout is {timeout:g}.")
+        )
+
+    async def _store_drafts(self) -> None:
+        stored = 0
+        while True:
+            await trio.sleep(_DRAFT_EVERY)
+            if (count := len(self._parts)) > stored:
+                text = "".join(self._parts[stored:count])
+                with suppress(StoreError):  # the next draft covers it
+                    async with self._work.session.change() as change:
+                        change.append(e.Draft(run_id=self._work.run.id, draft_id=self._draft_id, text=text))
+                    stored = count

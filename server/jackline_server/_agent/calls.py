@@ -1,0 +1,155 @@
+"""Giving each tool call of an answer exactly one result, in order."""
+
+import itertools
+import secrets
+from pathlib import Path
+from typing import Literal
+
+import trio
+
+from jackline_protocol import _entries as e
+
+from .decisions import out_of_calls
+from .execution import Execution, result_entry
+from .progress import Call
+from .recovery import gives_up
+from .tools.base import ToolError
+from .tools.toolbox import ASK_HUMAN
+from .work import Ended, Work
+
+_PARALLEL = 8
+_VERDICTS = {
+    "done": "The server stopped during this call. The user checked and says that it took effect. Its output is lost.",
+    "go_on": "The server stopped during this call, and its effect is unknown. Check before you repeat it.",
+}
+
+
+class Calls:
+    def __init__(self, work: Work, workspace: Path, run_nursery: trio.Nursery) -> None:
+        self._work = work
+        self._toolbox = work.runtime.toolbox
+        self._workspace = workspace
+        self._run_nursery = run_nursery
+
+    async def advance(self) -> None:
+        """Take the first open call, or the calls at the front that only read, to their results."""
+        work, first = self._work, self._work.run.calls[0]
+        if first.started:
+            return await self._recover(first)
+        self._check()
+        if stop := out_of_calls(work.run, work.settings):
+            raise Ended(stop)
+        room = min(_PARALLEL, (work.settings.max_tool_calls or 2**31) - work.run.calls_made)
+        reads = itertools.takewhile(lambda call: self._toolbox.only_reads(call.request.name), work.run.calls[:room])
+        await self._execute([await self._prepare(call) for call in list(reads) or [first]])
+
+    def _check(self) -> None:
+        self._work.check()
+        if stop := gives_up(self._work.run):
+            raise Ended(stop)
+
+    def _execution(self, call: Call) -> Execution:
+        return Execution(self._work, call, self._toolbox.check(call.request), self._workspace, self._run_nursery)
+
+    async def _prepare(self, call: Call) -> Execution | e.ToolEnd:
+        try:
+            if call.request.name == ASK_HUMAN:
+                answer = await self._ask(call, "question", self._toolbox.check(call.request).question)
+                return result_entry(call, answer.text, is_error=False)
+            execution = self._execution(call)
+            with self._work.interruptible(by_drain=True):
+                await execution.pass_gate()
+            self._work.check()
+            await self._get_approval(execution)
+        except ToolError as error:
+            return result_entry(call, str(error))
+        self._work.check()
+        return execution
+
+    async def _get_approval(self, execution: Execution) -> None:
+        work, call, name = self._work, execution.call, execution.tool.name
+        if execution.tool.risk == "read":
+            return
+        self._check_policy(execution)
+        asked = call.answer is not None or work.run.question is not None
+        if not asked and (work.settings.approve == "all" or name in work.progress.allowed_tools):
+            return
+        answer = await self._ask(call, "approval", f"Allow {name}?", None if asked else await execution.preview())
+        if answer.decision == "deny":
+            raise ToolError("The user denied this call" + (f": {answer.text}" if answer.text else "."))
+        self._check_policy(execution)  # it may have changed while the question was open
+
+    def _check_policy(self, execution: Execution) -> None:
+        if self._work.settings.approve == "none" and execution.tool.risk != "read":
+            raise ToolError("Denied: this session may only read (approve is none).")
+
+    async def _ask(
+        self, call: Call, kind: Literal["approval", "question", "verdict"], text: str, preview: str | None = None
+    ) -> e.Answer:
+        """A question that was asked before a restart is not asked again."""
+        if call.answer is None and self._work.run.question is None:
+            request = call.request
+            await self._work.record(
+                e.Question(
+                    question_id=secrets.token_hex(6),
+                    kind=kind,
+                    call_id=request.id,
+                    tool=request.name,
+                    arguments=request.arguments,
+                    text=text,
+                    preview=preview,
+                )
+            )
+        await self._work.wait_for_answer()
+        assert call.answer is not None
+        return call.answer
+
+    async def _execute(self, batch: list[Execution | e.ToolEnd]) -> None:
+        starting = [step.call.request for step in batch if isinstance(step, Execution)]
+        await self._work.record(*(e.ToolStart(call_id=r.id, tool=r.name, arguments=r.arguments) for r in starting))
+        recorded = [trio.Event() for _ in batch]
+
+        async def finish(index: int, step: Execution | e.ToolEnd) -> None:
+            result = await step.run() if isinstance(step, Execution) else step
+            if index:
+                await recorded[index - 1].wait()
+            await self._work.record(result)
+            recorded[index].set()
+
+        async with trio.open_nursery() as nursery:
+            for index, step in enumerate(batch):
+                nursery.start_soon(finish, index, step)
+
+    async def _recover(self, call: Call) -> None:
+        """The call was started by a server that is gone."""
+        work = self._work
+        try:
+            execution = self._execution(call)
+        except ToolError:  # this server has other tools
+            execution = None
+        outcome: e.ToolEnd | str = "unknown"
+        if execution is not None and call.answer is None and work.run.question is None:
+            outcome = await execution.settle()
+        if outcome == "unknown":
+            self._check()
+            text = f"The server stopped while {call.request.name} ran, so its effect is unknown. Did it take effect?"
+            answer = await self._ask(call, "verdict", text)
+            outcome = answer.decision
+            if outcome in _VERDICTS:
+                note = _VERDICTS[outcome] + (f" The user adds: {answer.text}" if answer.text else "")
+                outcome = result_entry(call, note, is_error=outcome == "go_on", effect_unknown=outcome == "go_on")
+        if isinstance(outcome, e.ToolEnd):
+            return await work.record(outcome)
+        await self._execute([await self._again(call, execution)])
+
+    async def _again(self, call: Call, execution: Execution | None) -> Execution | e.ToolEnd:
+        work = self._work
+        if execution is None or work.interruption() or gives_up(work.run):
+            return result_entry(call, "The server stopped during this call, and it was not run again.")
+        self._check()
+        try:
+            self._check_policy(execution)
+            await execution.pass_gate()
+        except ToolError as error:
+            return result_entry(call, str(error))
+        return execution

@@ -1,0 +1,36 @@
+"""Shortening entries, so that a snapshot stays small whatever a session holds."""
+
+from typing import Any
+
+import msgspec
+
+_MAX_BYTES = 20 * 1024
+_FREE_FORM = ("arguments", "files", "settings")
+_ATTEMPTS = ((16_000, 200), (4000, 100), (500, 20), (100, 5))  # characters in a text, and items in a list
+
+
+def clipped(entry: dict[str, Any]) -> tuple[dict[str, Any], int]:
+    """The entry with its size. Each text keeps its beginning, and an image keeps only its type."""
+    if (size := len(msgspec.json.encode(entry))) <= _MAX_BYTES:
+        return entry, size
+    if entry.get("images"):
+        entry = entry | {"images": [image | {"data": ""} for image in entry["images"]]}
+    for characters, items in _ATTEMPTS:
+        short = _shorten(entry, characters, items) | {"clipped": True}
+        if (size := len(msgspec.json.encode(short))) <= _MAX_BYTES:
+            break
+    return short, size
+
+
+def _shorten(value: Any, characters: int, items: int) -> Any:
+    if isinstance(value, str):
+        return value[:characters]
+    if isinstance(value, list):
+        return [_shorten(item, characters, items) for item in value[:items]]
+    if isinstance(value, dict):
+        last_resort = (characters, items) == _ATTEMPTS[-1]
+        return {
+            key: {} if last_resort and key in _FREE_FORM else _shorten(item, characters, items)
+            for key, item in value.items()
+        }
+    return value

@@ -1,0 +1,72 @@
+"""What the model sees: a fold over the journal from the last compaction on. No I/O."""
+
+from typing import NamedTuple
+
+from jackline_protocol import _entries as e
+
+from . import tokens
+from .models.base import AssistantMessage, Message, ModelRequest, ToolMessage, ToolSpec, UserMessage
+
+MESSAGE_TYPES = ("user", "assistant", "tool_result", "notice")
+
+
+class Item(NamedTuple):
+    entry: int
+    message: Message
+    tokens: int  # an estimate
+
+
+class Context:
+    def __init__(self) -> None:
+        self.preamble = e.Preamble(system="", situation="", tools=[])
+        self.first_request: Item | None = None
+        self.summary: str | None = None
+        self.items: list[Item] = []  # what follows the first request and the summary
+        self.call_ids: set[str] = set()
+
+    def apply(self, entry: e.AgentEntry) -> None:
+        if isinstance(entry, e.Preamble):
+            self.preamble = entry
+        elif isinstance(entry, e.Compaction):
+            self.summary = entry.text
+            self.items = [item for item in self.items if item.entry >= entry.first_kept]
+            self.call_ids = {item.message.call_id for item in self.items if isinstance(item.message, ToolMessage)}
+        elif (message := _message(entry)) is not None:
+            item = Item(entry.id, message, tokens.estimate_entry(entry))
+            if self.first_request is None:
+                self.first_request = item
+            else:
+                self.items.append(item)
+            if isinstance(message, AssistantMessage):
+                self.call_ids.update(call.id for call in message.tool_calls)
+
+    def request(self, turn: int, attempt: int) -> ModelRequest:
+        messages = [] if self.first_request is None else [self.first_request.message]
+        if self.summary is not None:
+            messages.append(UserMessage(_introduced(self.summary)))
+        messages += [item.message for item in self.items]
+        tools = [ToolSpec(**tool) for tool in self.preamble.tools]
+        system, situation, limit = self.preamble.system, self.preamble.situation, self.preamble.max_output_tokens
+        return ModelRequest(system, situation, tools, messages, limit, "turn", turn, attempt)
+
+    def estimate(self, summary: str, kept: list[Item]) -> int:
+        """The size of a request that has this summary and these messages."""
+        fixed = tokens.estimate_entry(self.preamble) + (self.first_request.tokens if self.first_request else 0)
+        return fixed + tokens.estimate(_introduced(summary)) + sum(item.tokens for item in kept)
+
+
+def _introduced(summary: str) -> str:
+    return f"[The conversation after my first request was shortened. This summary stands in for it.]\n\n{summary}"
+
+
+def _message(entry: e.AgentEntry) -> Message | None:
+    match entry:
+        case e.User():
+            return UserMessage(entry.text, entry.images)
+        case e.Assistant() if entry.text.strip() or entry.tool_calls:
+            return AssistantMessage(entry.text, entry.tool_calls, entry.thinking, entry.provider, entry.model)
+        case e.ToolEnd():
+            return ToolMessage(entry.call_id, entry.tool, entry.text, entry.is_error)
+        case e.Notice(to_model=True):
+            return UserMessage(f"[From the server, not the user] {entry.text}")
+    return None

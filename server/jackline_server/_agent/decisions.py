@@ -1,0 +1,127 @@
+"""Whether a run goes on, and the entries that end one. No I/O."""
+
+from dataclasses import dataclass
+
+from jackline_protocol import _entries as e
+
+from .loops import is_looping
+from .progress import Input, Progress, Run
+from .settings import AgentSettings
+
+_LOOP_WARNING = (
+    "You have made the same tool calls three times over and got the same results. Do something different, ask the "
+    "user, or give your final answer. If you repeat them again, this run is stopped."
+)
+_EMPTY_WARNING = "Your last answer was empty. Call a tool, or say what you did and what is left."
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    reason: e.StopReason
+    error: str | None = None
+    raw_error: str | None = None
+
+
+ABORTED = Stop("aborted")
+
+
+def out_of_time(settings: AgentSettings) -> Stop:
+    return Stop("budget", f"The run used up its time: max_time is {settings.max_time or 0:g} seconds.")
+
+
+def out_of_calls(run: Run, settings: AgentSettings) -> Stop | None:
+    if settings.max_tool_calls is not None and run.calls_made >= settings.max_tool_calls:
+        return Stop("budget", f"The run used up its tool calls: max_tool_calls is {settings.max_tool_calls}.")
+    return None
+
+
+def after_answer(run: Run, steered: bool) -> Stop | e.Notice | None:
+    """What the last answer means, once its tool calls have their results."""
+    if run.finish == "length":
+        return Stop("length", "The answer was cut off at the model's output limit.")
+    if run.finish == "refused":
+        return Stop("blocked", "The model or its provider refused to answer.")
+    if run.finish == "aborted":  # without an abort, only the clock cuts an answer short
+        return Stop("budget", "The run used up its time: see max_time.")
+    if steered:
+        return None
+    if run.finish is not None and run.empty_in_a_row > 1:
+        return Stop("error", "The model gave two empty answers in a row.")
+    if run.finish is not None and run.empty_in_a_row:
+        return e.Notice(kind="empty", text=_EMPTY_WARNING, to_model=True)
+    if run.finish is not None:
+        return Stop("complete")
+    if run.warned_at is None and is_looping(run.outcomes):
+        return e.Notice(kind="loop", text=_LOOP_WARNING, to_model=True)
+    if run.warned_at is not None and run.warned_at < run.turns:
+        return Stop("loop", "The model kept making the same tool calls with the same results, after a warning.")
+    return None
+
+
+def out_of_turns(run: Run, settings: AgentSettings) -> Stop | None:
+    if run.turns >= settings.max_turns:
+        return Stop("max_turns", f"The run used up its turns: max_turns is {settings.max_turns}.")
+    if run.errors_in_a_row >= settings.max_tool_errors:
+        return Stop("budget", f"Too many tool calls in a row failed: max_tool_errors is {settings.max_tool_errors}.")
+    return None
+
+
+def cannot_afford(run: Run, settings: AgentSettings, request_tokens: int) -> Stop | None:
+    """Asked before every model request, retries and summaries included."""
+    if settings.max_tokens is not None and run.tokens + request_tokens > settings.max_tokens:
+        return Stop(
+            "budget",
+            f"The run has used {run.tokens} tokens and its next request needs about {request_tokens}: "
+            f"max_tokens is {settings.max_tokens}.",
+        )
+    if settings.max_cost is not None and run.usage.cost is None:
+        return Stop("budget", "max_cost is set, but what this model costs is unknown. Use max_tokens with it.")
+    if settings.max_cost is not None and (run.usage.cost or 0) >= settings.max_cost:
+        return Stop("budget", f"The run has cost ${run.usage.cost:.4f}: max_cost is {settings.max_cost:g}.")
+    return None
+
+
+def cut_off_draft(run: Run) -> list[e.Entry]:
+    if run.draft_id is None:
+        return []
+    error, text = "The answer was cut off before its end.", "".join(run.draft)
+    return [e.FailedAttempt(run_id=run.id, draft_id=run.draft_id, kind="interrupted", error=error, text=text)]
+
+
+def ending(progress: Progress, run: Run, stop: Stop) -> list[e.Entry]:
+    """Leaves no call without a result, so that any provider accepts the history."""
+    entries = cut_off_draft(run)
+    for call in run.calls:
+        text = "Cut off: whether it took effect is unknown" if call.started else "Not run"
+        entries.append(
+            e.ToolEnd(
+                run_id=run.id,
+                call_id=call.request.id,
+                tool=call.request.name,
+                text=f"{text}. The run ended ({stop.reason}).",
+                is_error=True,
+                effect_unknown=call.started,
+            )
+        )
+    end = e.RunEnd(
+        run_id=run.id,
+        stop_reason=stop.reason,
+        error=stop.error,
+        raw_error=stop.raw_error,
+        raw_stop_reason=run.raw_stop_reason,
+        provider=run.provider,
+        model=run.model,
+        usage=run.usage,
+        answer=run.answer,
+    )
+    return [*entries, *_unheard(progress, run.id), end]
+
+
+def dropping(progress: Progress, queued: Input, stop: Stop) -> list[e.Entry]:
+    """Ends a run that never started."""
+    end = e.RunEnd(run_id=queued.run_id, stop_reason=stop.reason, error=stop.error, usage=e.Usage(cost=0.0))
+    return [*_unheard(progress, queued.run_id), end]
+
+
+def _unheard(progress: Progress, run_id: str) -> list[e.Entry]:
+    return [e.Dropped(run_id=run_id, input_id=each.input_id, reason="run_ended") for each in progress.steering(run_id)]

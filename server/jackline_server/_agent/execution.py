@@ -1,0 +1,147 @@
+"""One tool call, from its start to the entry for its result."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import trio
+
+from jackline_protocol import _entries as e
+
+from .._hosting.errors import log_failure
+from .hooks import ToolUse
+from .progress import Call
+from .tools.base import ToolContext, ToolError, ToolResult
+from .tools.output import Output, printable
+from .work import Work
+
+_SETTLE_TIMEOUT = 30.0
+_SETTLE_TIMEOUT_AFTER_ABORT = 3.0
+_MAX_DIFF = 256 * 1024
+_MAX_NOTE = 2000
+
+
+def result_entry(call: Call, text: str, *, is_error: bool = True, effect_unknown: bool = False) -> e.ToolEnd:
+    """A result that comes from the loop or a person, not from the tool."""
+    request = call.request
+    return e.ToolEnd(
+        call_id=request.id, tool=request.name, text=printable(text), is_error=is_error, effect_unknown=effect_unknown
+    )
+
+
+class Execution:
+    def __init__(self, work: Work, call: Call, arguments: Any, workspace: Path, run_nursery: trio.Nursery) -> None:
+        self.call = call
+        self.tool = work.runtime.toolbox.tools[call.request.name]
+        self._work = work
+        self._arguments = arguments
+        self._use = ToolUse(work.session.id, work.run.id, self.tool.name, msgspec.to_builtins(arguments))
+        folder = work.session.folder / "output"
+        self._context = ToolContext(
+            session_id=work.session.id,
+            workspace=workspace,
+            idempotency_key=call.key,
+            output=Output(
+                folder / f"{call.key}.txt",
+                lambda text: work.live.output(call.request.id, text),
+                excerpt_bytes=work.settings.max_tool_output,
+                file_bytes=work.settings.max_tool_file,
+            ),
+            output_folder=folder,
+            seen_files=work.progress.seen_files,
+            record_intent=lambda intent: work.record(e.ToolIntent(call_id=call.request.id, intent=intent)),
+            run_nursery=run_nursery,
+            process_mark=f"{work.runtime.mark}:{call.key}",
+        )
+
+    async def pass_gate(self) -> None:
+        """A `ToolError` blocks the call."""
+        try:
+            await self._work.runtime.hooks.before_tool(self._use)
+        except ToolError as error:
+            raise ToolError(f"Blocked by the server's rules: {error}") from None
+        except Exception as error:
+            log_failure("the before_tool hook", error)
+            raise ToolError(f"Blocked: the server's gate failed with {type(error).__name__}.") from None
+
+    async def preview(self) -> str | None:
+        preview = await self.tool.preview(self._context, self._arguments)
+        return preview and _capped(preview, _MAX_DIFF)
+
+    async def run(self) -> e.ToolEnd:
+        started = trio.current_time()
+        result = None
+        with self._work.interruptible(by_drain=False):
+            result = await self._outcome()
+        if result is None:
+            result = await self._after_interruption()
+        return await self._entry(result, trio.current_time() - started)
+
+    async def settle(self) -> e.ToolEnd | Literal["not_done", "unknown"]:
+        """What became of a call that a dead server had started."""
+        outcome = await self._settled(_SETTLE_TIMEOUT)
+        return await self._entry(outcome, 0) if isinstance(outcome, ToolResult) else outcome
+
+    async def _outcome(self) -> ToolResult:
+        try:
+            result = await self.tool.run(self._context, self._arguments)
+        except ToolError as error:
+            result = ToolResult(str(error), is_error=True)
+        except Exception as error:
+            log_failure(f"the tool {self.tool.name}", error)
+            unknown = self.tool.risk != "read"
+            text = f"{self.tool.name} failed with {type(error).__name__}: {error}"
+            result = ToolResult(text + "\nIts effect is unknown." * unknown, is_error=True, effect_unknown=unknown)
+        try:
+            return await self._work.runtime.hooks.after_tool(self._use, result)
+        except Exception as error:
+            log_failure("the after_tool hook", error)
+            text = f"The call ran, but its result is withheld: the server's hook failed with {type(error).__name__}."
+            return ToolResult(text, is_error=True, files=result.files)
+
+    async def _after_interruption(self) -> ToolResult:
+        outcome = await self._settled(_SETTLE_TIMEOUT_AFTER_ABORT)
+        if isinstance(outcome, ToolResult):
+            return outcome
+        why = "the run was aborted" if self._work.run.aborting else "the run's time was up"
+        # "Safe to repeat" does not mean that nothing happened.
+        unknown = outcome == "unknown" or (self.tool.repeatable and self.tool.risk != "read")
+        effect = "Its effect is unknown." if unknown else "It changed nothing."
+        return ToolResult(f"\n[Stopped because {why}. {effect}]", is_error=True, effect_unknown=unknown)
+
+    async def _settled(self, timeout: float) -> ToolResult | Literal["not_done", "unknown"]:
+        if self.tool.risk == "read":
+            return "not_done"
+        try:
+            with trio.move_on_after(timeout):
+                return await self.tool.settle(self._context, self._arguments, self.call.intent)
+        except Exception as error:
+            log_failure(f"settling the tool {self.tool.name}", error)
+        return "unknown"
+
+    async def _entry(self, result: ToolResult, seconds: float) -> e.ToolEnd:
+        await self._context.output.write(result.text)
+        captured = await self._context.output.finish()
+        verification = result.verification and e.Verification(
+            source=_capped(result.verification.source, _MAX_NOTE),
+            answer=_capped(result.verification.answer, _MAX_NOTE),
+            confirmed=result.verification.confirmed,
+        )
+        return e.ToolEnd(
+            call_id=self.call.request.id,
+            tool=self.tool.name,
+            text=captured.text,
+            is_error=result.is_error,
+            effect_unknown=result.effect_unknown,
+            output_size=captured.size,
+            output_hash=captured.sha256,
+            output_file=None if captured.file is None else printable(str(captured.file)),
+            diff=result.diff and _capped(result.diff, _MAX_DIFF),
+            files=dict(result.files),
+            verification=verification,
+            latency_ms=round(seconds * 1000),
+        )
+
+
+def _capped(text: str, limit: int) -> str:
+    return printable(text if len(text) <= limit else f"{text[:limit]}\n[... cut here: {len(text):,} characters in all]")

@@ -1,0 +1,243 @@
+"""Where a session's agent stands: a fold over the journal, with no I/O. A live run and a recovered one both read it."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Struct, field
+
+from jackline_protocol import _entries as e
+
+from . import tokens
+from .loops import REMEMBERED, is_looping
+
+ENTRY_TYPES: dict[str, type[e.AgentEntry]] = {kind.__struct_config__.tag: kind for kind in get_args(e.AgentEntry)}
+_PREVIEW = 200
+_SEEN_FILES = 2000
+
+
+def typed(entries: Iterable[dict[str, Any]]) -> Iterator[e.AgentEntry]:
+    """The agent's own entries among a journal's."""
+    return (msgspec.convert(entry, ENTRY_TYPES[entry["type"]]) for entry in entries if entry["type"] in ENTRY_TYPES)
+
+
+class Input(Struct):
+    """A queued input. All of it is in the journal, under `entry`."""
+
+    entry: int
+    input_id: str
+    run_id: str
+    kind: str
+    preview: str
+
+
+class Call(Struct):
+    """A tool call that has no result yet."""
+
+    request: e.ToolCall
+    key: str
+    started: bool = False
+    intent: dict[str, Any] | None = None
+    answer: e.Answer | None = None  # to its latest question
+
+
+class Run(Struct):
+    id: str
+    kind: str
+    instructions: str
+    usage: e.Usage = field(default_factory=tokens.nothing_used)  # failed attempts included
+    tokens: int = 0  # with an estimate where the provider reported none
+    worked_ms: int = 0
+    turns: int = 0
+    calls_made: int = 0
+    errors_in_a_row: int = 0
+    empty_in_a_row: int = 0
+    failed_attempts: int = 0  # at this turn
+    calls: list[Call] = []
+    question: e.Question | None = None
+    finish: str | None = None  # how the last answer ended, while nothing follows it
+    answer: int | None = None
+    provider: str | None = None
+    model: str | None = None
+    raw_stop_reason: str | None = None
+    draft_id: str | None = None
+    draft: list[str] = []
+    outcomes: list[str] = []  # digests of the latest calls with their results
+    warned_at: int | None = None  # the turn of the warning about a loop
+    compacted_at: int | None = None  # the turn of the last compaction
+    compaction_failed: bool = False
+    overflowed: bool = False  # at this turn, and was compacted for it
+    aborting: bool = False
+    paused: bool = False  # by a server that stopped in good order
+    resumes: int = 0  # after crashes
+
+
+class Progress(Struct):
+    settings: dict[str, Any] = {}
+    run: Run | None = None
+    queue: list[Input] = []
+    inherited: bool = False  # the work in hand is another session's
+    answers: int = 0
+    usage: e.Usage = field(default_factory=tokens.nothing_used)
+    failed_usage: e.Usage = field(default_factory=tokens.nothing_used)
+    allowed_tools: list[str] = []
+    seen_files: dict[str, str] = {}
+    reported_tokens: int = 0
+    estimated_tokens: int = 0
+    # The entries from which the model's context is read.
+    preamble: int | None = None
+    first_request: int | None = None
+    compaction: int | None = None
+    first_kept: int = 0
+
+    @property
+    def busy(self) -> bool:
+        return self.run is not None or bool(self.queue)
+
+    @property
+    def context_tokens(self) -> int:
+        return self.reported_tokens + self.estimated_tokens
+
+    @property
+    def status(self) -> str:
+        if self.run is not None and self.run.question is not None and not self.run.aborting:
+            return "waiting"
+        return "running" if self.busy else "idle"
+
+    def steering(self, run_id: str) -> list[Input]:
+        return [waiting for waiting in self.queue if waiting.kind == "steer" and waiting.run_id == run_id]
+
+    def queued(self, input_id: str) -> Input | None:
+        """A queued run has its own id as its input's."""
+        return next((waiting for waiting in self.queue if waiting.input_id == input_id), None)
+
+    def apply(self, entry: e.AgentEntry) -> None:
+        if self.run is not None and entry.run_id == self.run.id:
+            _advance(self.run, entry, self.context_tokens)
+        self._count(entry)
+        match entry:
+            case e.Config():
+                self.settings = self.settings | entry.settings
+            case e.Queued():
+                self.queue.append(
+                    Input(entry.id, entry.input_id, entry.run_id or "", entry.kind, entry.text[:_PREVIEW])
+                )
+            case e.RunStart():
+                self._dequeue(entry.run_id)
+                self.run = Run(entry.run_id or "", entry.kind, entry.instructions)
+            case e.User():
+                self._dequeue(entry.input_id)
+                self.first_request = self.first_request or entry.id
+            case e.Dropped():
+                self._dequeue(entry.input_id)
+            case e.Answer(decision="allow_session") if entry.tool not in self.allowed_tools:
+                self.allowed_tools.append(entry.tool)
+            case e.ToolEnd():
+                self._see(entry.files)
+            case e.Fork():
+                self.inherited, self.allowed_tools = self.busy, []
+            case e.RunEnd():
+                self._dequeue(entry.run_id)
+                if self.run is not None and self.run.id == entry.run_id:
+                    self.run = None
+                self.inherited = self.inherited and self.busy
+
+    def _count(self, entry: e.AgentEntry) -> None:
+        match entry:
+            case e.Assistant():
+                self.answers += 1
+                self.usage = tokens.add(self.usage, entry.usage)
+                if entry.usage is not None and entry.usage.input:
+                    self.reported_tokens, self.estimated_tokens = entry.usage.input + entry.usage.output, 0
+                    return
+            case e.FailedAttempt() if entry.usage is not None:
+                self.failed_usage = tokens.add(self.failed_usage, entry.usage)
+            case e.Compaction():
+                self.usage = tokens.add(self.usage, entry.usage)
+                self.compaction, self.first_kept = entry.id, entry.first_kept
+                self.reported_tokens, self.estimated_tokens = 0, entry.tokens_after
+            case e.Preamble():
+                replaces, self.preamble = self.preamble is not None, entry.id
+                if replaces:
+                    return
+        self.estimated_tokens += tokens.estimate_entry(entry)
+
+    def _dequeue(self, input_id: str | None) -> None:
+        self.queue = [waiting for waiting in self.queue if waiting.input_id != input_id]
+
+    def _see(self, files: dict[str, str]) -> None:
+        for path, digest in files.items():
+            self.seen_files.pop(path, None)
+            self.seen_files[path] = digest
+        while len(self.seen_files) > _SEEN_FILES:
+            del self.seen_files[next(iter(self.seen_files))]
+
+
+def _advance(run: Run, entry: e.AgentEntry, context_tokens: int) -> None:
+    if isinstance(entry, e.Assistant | e.FailedAttempt | e.Compaction):
+        _count_model_call(run, entry, context_tokens)
+    call = next((call for call in run.calls if call.request.id == getattr(entry, "call_id", None)), None)
+    match entry:
+        case e.User():
+            run.finish, run.outcomes, run.warned_at = None, [], None
+        case e.Draft():
+            run.draft_id = entry.draft_id
+            run.draft.append(entry.text)
+        case e.Assistant():
+            run.turns += 1
+            run.finish, run.answer, run.failed_attempts, run.overflowed = entry.finish, entry.id, 0, False
+            run.empty_in_a_row = 0 if entry.text.strip() or entry.tool_calls else run.empty_in_a_row + 1
+            run.calls = [Call(request, f"{run.id}-{entry.id}-{n}") for n, request in enumerate(entry.tool_calls)]
+        case e.FailedAttempt(purpose="turn"):
+            run.failed_attempts += 1
+        case e.Compaction():
+            run.compacted_at, run.overflowed = run.turns, entry.trigger == "overflow"
+        case e.Question():
+            run.question = entry
+        case e.Answer() if call is not None:
+            run.question, call.answer = None, entry
+        case e.ToolStart() if call is not None:
+            call.started, call.intent, call.answer = True, None, None
+        case e.ToolIntent() if call is not None:
+            call.intent = entry.intent
+        case e.ToolEnd() if call is not None:
+            _close_call(run, call, entry)
+        case e.AbortRequested():
+            run.aborting = True
+        case e.Notice(kind="loop"):
+            run.warned_at = run.turns
+        case e.Notice(kind="empty"):
+            run.finish = None
+        case e.Notice(kind="compaction_failed"):
+            run.compaction_failed = True
+        case e.Notice(kind="paused" | "resumed" | "recovered"):
+            run.paused = entry.kind == "paused"
+            run.resumes += entry.kind == "recovered"
+
+
+def _count_model_call(run: Run, entry: e.ModelCall, context_tokens: int) -> None:
+    run.draft_id, run.draft = None, []
+    run.worked_ms += entry.latency_ms
+    run.provider, run.model = entry.provider or run.provider, entry.model or run.model
+    run.raw_stop_reason = entry.raw_stop_reason
+    if entry.usage is not None:
+        run.tokens += entry.usage.input + entry.usage.output
+    elif isinstance(entry, e.FailedAttempt):
+        return
+    else:
+        run.tokens += context_tokens + tokens.estimate(entry.text)
+    run.usage = tokens.add(run.usage, entry.usage)
+
+
+def _close_call(run: Run, call: Call, entry: e.ToolEnd) -> None:
+    run.calls.remove(call)
+    run.question, run.finish = None, None
+    run.calls_made += 1
+    run.worked_ms += entry.latency_ms
+    run.errors_in_a_row = run.errors_in_a_row + 1 if entry.is_error else 0
+    outcome = [entry.tool, call.request.arguments, call.request.malformed, entry.output_hash or entry.text]
+    digest = hashlib.sha256(msgspec.json.encode(outcome, order="sorted")).hexdigest()[:16]
+    run.outcomes = [*run.outcomes[1 - REMEMBERED :], digest]
+    if not is_looping(run.outcomes):
+        run.warned_at = None

@@ -1,0 +1,36 @@
+"""What to record when a session opens with work in hand. No I/O."""
+
+from jackline_protocol import _entries as e
+
+from .decisions import Stop, cut_off_draft, dropping, ending
+from .progress import Progress, Run
+
+MAX_RESUMES = 3
+_NOT_OURS = Stop("interrupted", "This run was under way when its history was copied, and does not go on in the copy.")
+_KEEPS_DYING = Stop("interrupted", f"The server died {MAX_RESUMES + 1} times during this run, so it does not go on.")
+
+
+def close_inherited(progress: Progress) -> list[e.Entry]:
+    """In a fork or a restored backup, the original may have done the work since."""
+    entries = [] if progress.run is None else ending(progress, progress.run, _NOT_OURS)
+    for queued in progress.queue:
+        if queued.kind != "steer":
+            entries += dropping(progress, queued, _NOT_OURS)
+    return entries
+
+
+def gives_up(run: Run) -> Stop | None:
+    return _KEEPS_DYING if run.resumes > MAX_RESUMES else None
+
+
+def inventory(run: Run, started_tools: list[str]) -> tuple[str, list[e.Entry]]:
+    """Says where the run was cut off, in words that hold no payload."""
+    if run.question is not None:
+        return "it waits for a person", []
+    if started_tools:
+        place = f"it was cut off in a call of {', '.join(started_tools)}, whose effect is now checked"
+    else:
+        place = "it was cut off in a model call or between steps, with no effect left hanging"
+    kind, how = ("resumed", "stopped") if run.paused else ("recovered", "died")
+    notice = e.Notice(run_id=run.id, kind=kind, text=f"The server {how} during this run: {place}.")
+    return place, [*cut_off_draft(run), notice]

@@ -1,0 +1,136 @@
+"""The agent's loop. Each step reads where the journal stands, so a recovered run needs no code of its own."""
+
+import logging
+
+import msgspec
+import trio
+
+from jackline_protocol import _entries as e
+
+from .._hosting.errors import ServiceError, log_failure
+from . import decisions, preamble
+from .asking import stop_for, take_turn
+from .calls import Calls
+from .compaction import compact
+from .decisions import Stop
+from .models.base import ModelError
+from .progress import Input
+from .recovery import gives_up
+from .work import Ended, Paused, Work
+
+log = logging.getLogger("jackline")
+
+
+class Runner:
+    def __init__(self, work: Work) -> None:
+        self._work = work
+
+    async def step(self) -> None:
+        """Start the next queued run, or take the one under way to its end or to the server's stop."""
+        work = self._work
+        if work.progress.run is None:
+            await self._admit(next(queued for queued in work.progress.queue if queued.kind != "steer"))
+            return
+        work.begin_run()
+        # Leaving this nursery ends what the run's tools left running, before anyone hears that the run is over.
+        try:
+            async with trio.open_nursery() as run_nursery:
+                stop = await self._outcome(run_nursery)
+                run_nursery.cancel_scope.cancel()
+        except Exception as error:
+            log_failure("a run", error)
+            stop = Stop("error", "The server met an unexpected error; its log says where.")
+        if stop is not None:
+            await self._end(stop)
+
+    async def _outcome(self, run_nursery: trio.Nursery) -> Stop | None:
+        work = self._work
+        try:
+            workspace = work.runtime.workspace(work.settings)
+            calls = Calls(work, workspace, run_nursery)
+            fresh = await trio.to_thread.run_sync(preamble.build, work.settings, workspace, work.runtime.toolbox)
+            if msgspec.structs.replace((await work.context()).preamble, id=0, time=0, run_id=None) != fresh:
+                await work.record(fresh)
+            while True:
+                await (calls.advance() if work.run.calls else self._between_turns())
+        except Ended as ended:
+            return ended.stop
+        except ModelError as failure:
+            return stop_for(failure)
+        except ServiceError as error:  # the model or the workspace is no longer what this server offers
+            return Stop("error", error.message)
+        except Paused:
+            return None
+
+    async def _between_turns(self) -> None:
+        work, run = self._work, self._work.run
+        steering = work.progress.steering(run.id)
+        next_step = decisions.after_answer(run, bool(steering))
+        if isinstance(next_step, Stop) and not run.aborting:
+            raise Ended(next_step)
+        work.check()
+        if stop := gives_up(run):
+            raise Ended(stop)
+        if run.kind == "compact":
+            await self._compact_by_hand()
+        elif stop := decisions.out_of_turns(run, work.settings):
+            raise Ended(stop)
+        elif isinstance(next_step, e.Notice):
+            await work.record(next_step)
+        elif steering:
+            await self._admit(steering[0])
+        else:
+            await self._compact_if_full()
+            await self._take_turn()
+
+    async def _admit(self, queued: Input) -> None:
+        whole = await self._work.read(queued.entry)
+        assert isinstance(whole, e.Queued)
+        # It may have been withdrawn while it was read.
+        await self._work.commit(lambda: admission(whole) if queued in self._work.progress.queue else [])
+
+    async def _take_turn(self) -> None:
+        work = self._work
+        try:
+            await take_turn(work)
+        except ModelError as failure:
+            if failure.kind != "overflow" or work.run.overflowed or not await compact(work, "overflow"):
+                raise
+
+    async def _compact_if_full(self) -> None:
+        work, run = self._work, self._work.run
+        window = await work.runtime.window(work.settings)
+        if window is None or run.compaction_failed or run.compacted_at == run.turns:
+            return
+        if work.progress.context_tokens >= work.settings.compact_at * window:
+            try:
+                await compact(work, "threshold")
+            except ModelError as failure:
+                text = f"Compaction failed, and the context is unchanged. {failure.message}"
+                await work.record(e.Notice(kind="compaction_failed", text=text))
+
+    async def _compact_by_hand(self) -> None:
+        work = self._work
+        if work.run.compacted_at is None and not await compact(work, "manual", work.run.instructions):
+            await work.record(e.Notice(kind="nothing_to_compact", text="The context has nothing to compact yet."))
+        raise Ended(Stop("complete"))
+
+    async def _end(self, stop: Stop) -> None:
+        work, run = self._work, self._work.run
+
+        def entries() -> list[e.Entry]:
+            if stop.reason == "complete" and work.progress.steering(run.id) and not run.aborting:
+                return []  # words arrived in time, so the run goes on
+            return decisions.ending(work.progress, run, stop)
+
+        await work.commit(entries)
+        if work.progress.run is not run:
+            log.info("run %s ended: %s", run.id, stop.reason)
+
+
+def admission(queued: e.Queued) -> list[e.Entry]:
+    """The entries by which an input takes effect."""
+    if queued.kind == "compact":
+        return [e.RunStart(run_id=queued.run_id, kind="compact", instructions=queued.text)]
+    message = e.User(run_id=queued.run_id, input_id=queued.input_id, text=queued.text, images=queued.images)
+    return [message] if queued.kind == "steer" else [e.RunStart(run_id=queued.run_id), message]

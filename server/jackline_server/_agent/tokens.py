@@ -1,0 +1,44 @@
+"""Adding up what providers counted, and estimating what they have not counted yet."""
+
+import msgspec
+
+from jackline_protocol._entries import AgentEntry, Assistant, Notice, Preamble, ToolEnd, Usage, User
+
+BYTES_PER_TOKEN = 3  # prose has about 4 and code about 3, so this errs towards compacting early
+_PER_MESSAGE = 5
+_PER_IMAGE = 1600
+
+
+def estimate(text: str) -> int:
+    return (len(text) if text.isascii() else len(text.encode())) // BYTES_PER_TOKEN + _PER_MESSAGE
+
+
+def estimate_entry(entry: AgentEntry) -> int:
+    """What an entry adds to the model's context."""
+    match entry:
+        case User():
+            return estimate(entry.text) + _PER_IMAGE * len(entry.images)
+        case Assistant():
+            return estimate(entry.text) + len(msgspec.json.encode(entry.tool_calls)) // BYTES_PER_TOKEN
+        case ToolEnd() | Notice(to_model=True):
+            return estimate(entry.text)
+        case Preamble():
+            return estimate(entry.system + entry.situation) + len(msgspec.json.encode(entry.tools)) // BYTES_PER_TOKEN
+    return 0
+
+
+def nothing_used() -> Usage:
+    return Usage(cost=0.0)
+
+
+def add(total: Usage, more: Usage | None) -> Usage:
+    """A sum with an unknown cost in it is unknown."""
+    more = more or Usage()
+    return Usage(
+        input=total.input + more.input,
+        output=total.output + more.output,
+        cache_read=total.cache_read + more.cache_read,
+        cache_write=total.cache_write + more.cache_write,
+        reasoning=total.reasoning + more.reasoning,
+        cost=None if total.cost is None or more.cost is None else round(total.cost + more.cost, 12),
+    )

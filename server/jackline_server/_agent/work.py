@@ -1,0 +1,152 @@
+"""What every step of a run uses: storing entries, waiting for a person, and being interrupted."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+import trio
+
+from jackline_protocol._entries import AgentEntry, Entry
+
+from .._hosting.session import Session
+from .._store.errors import SessionGone, StoreError
+from .context import MESSAGE_TYPES, Context
+from .decisions import ABORTED, Stop, out_of_time
+from .progress import Progress, Run, typed
+from .runtime import Runtime
+from .settings import AgentSettings
+from .transcript import Transcript
+
+_RETRY_STORE = 1.0
+
+
+class Ended(Exception):
+    """Leaves a step, to end the run."""
+
+    def __init__(self, stop: Stop) -> None:
+        self.stop = stop
+
+
+class Paused(Exception):
+    """Leaves a step, because the server is stopping."""
+
+
+class Work:
+    def __init__(self, runtime: Runtime, session: Session) -> None:
+        self.runtime = runtime
+        self.session = session
+        self._transcript = session.service(Transcript)
+        self.live = self._transcript.live
+        self.draining = False
+        self._context: Context | None = None
+        self._changed = trio.Event()
+        self._scopes: dict[trio.CancelScope, bool] = {}  # whether a stopping server cuts each short
+        self._started = 0.0  # moved later by each wait for a person
+
+    @property
+    def progress(self) -> Progress:
+        return self._transcript.progress
+
+    @property
+    def settings(self) -> AgentSettings:
+        return self._transcript.settings
+
+    @property
+    def run(self) -> Run:
+        assert self.progress.run is not None
+        return self.progress.run
+
+    def begin_run(self) -> None:
+        self._started = trio.current_time() - self.run.worked_ms / 1000
+
+    def on_entries(self, entries: Sequence[dict[str, object]]) -> None:
+        if self._context is not None:
+            for entry in typed(entries):
+                self._context.apply(entry)
+        self._wake()
+
+    def drain(self) -> None:
+        self.draining = True
+        self._wake()
+
+    async def record(self, *entries: Entry) -> None:
+        """Store entries of the run under way."""
+        await self.commit(lambda: [msgspec.structs.replace(entry, run_id=self.run.id) for entry in entries])
+
+    async def commit(self, decide: Callable[[], Sequence[Entry]]) -> None:
+        """Store what `decide` returns while the journal holds still. On a full disk, the run waits here for room."""
+        while True:
+            try:
+                async with self.session.change() as change:
+                    for entry in decide():
+                        change.append(entry)
+                return
+            except SessionGone:
+                raise
+            except StoreError:
+                await trio.sleep(_RETRY_STORE)
+
+    async def read(self, entry_id: int) -> AgentEntry:
+        entries, _ = await self.session.history(after=entry_id - 1, before=entry_id + 1)
+        return next(typed(entries))
+
+    async def context(self) -> Context:
+        """Only a run's own steps add to it, and they are the ones that wait here."""
+        if self._context is None:
+            context, progress = Context(), self.progress
+            for entry_id in (progress.preamble, progress.first_request, progress.compaction):
+                if entry_id is not None:
+                    context.apply(await self.read(entry_id))
+            after, more = max(progress.first_kept - 1, progress.first_request or 0), True
+            while more:
+                entries, more = await self.session.history(after=after, types=MESSAGE_TYPES)
+                for entry in typed(entries):
+                    context.apply(entry)
+                    after = entry.id
+            self._context = context
+        return self._context
+
+    def interruption(self) -> Stop | None:
+        if self.run.aborting:
+            return ABORTED
+        return out_of_time(self.settings) if trio.current_time() >= self._deadline() else None
+
+    def check(self) -> None:
+        if stop := self.interruption():
+            raise Ended(stop)
+        if self.draining:
+            raise Paused
+
+    @contextmanager
+    def interruptible(self, *, by_drain: bool) -> Iterator[trio.CancelScope]:
+        """Cancelled by an abort, and when the run's time is up."""
+        with trio.CancelScope() as scope:
+            self._scopes[scope] = by_drain
+            self._interrupt()
+            try:
+                yield scope
+            finally:
+                del self._scopes[scope]
+
+    async def wait_for_answer(self) -> None:
+        while self.run.question is not None:
+            if self.run.aborting or self.draining:
+                self.check()
+            since = trio.current_time()
+            await self._changed.wait()
+            self._started += trio.current_time() - since
+
+    def _deadline(self) -> float:
+        return self._started + (self.settings.max_time or math.inf)
+
+    def _wake(self) -> None:
+        self._changed.set()
+        self._changed = trio.Event()
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        for scope, by_drain in self._scopes.items():
+            scope.deadline = self._deadline()
+            if self.run.aborting or (by_drain and self.draining):
+                scope.cancel()
