@@ -29,7 +29,7 @@ async def test_opening_folds_a_checkpoint_and_the_tail(serve, connect, monkeypat
             await wire.call(NOTES, "add", {"text": text})
     async with serve(), connect(session="s") as wire:
         assert await wire.call(NOTES, "all") == texts
-        assert await wire.call(NOTES, "folded") <= 5
+        assert await wire.call(NOTES, "folded") <= 5, "does every service with on_entries save a checkpoint?"
     monkeypatch.setattr("tests.server.services.Notes.load_checkpoint", lambda self, checkpoint: checkpoint["new"])
     async with serve(), connect(session="s") as wire:
         assert await wire.call(NOTES, "all") == texts

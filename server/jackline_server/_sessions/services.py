@@ -25,24 +25,24 @@ class _Options(Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
     pass
 
 
-class PlainSession(_Options):
+class PlainSession(_Options, frozen=True):
     id: NewId | None = None
 
 
-class NewSession(_Options):
+class NewSession(_Options, frozen=True):
     id: NewId | None = None
     name: Name | None = None
     settings: dict[str, Any] | None = None
 
 
-class Fork(_Options):
+class Fork(_Options, frozen=True):
     session_id: str
     at: Annotated[int, Meta(ge=1)] | None = None
     id: NewId | None = None
     name: Name | None = None
 
 
-class Listing(_Options):
+class Listing(_Options, frozen=True):
     cursor: Annotated[int, Meta(ge=1)] | None = None
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100
 
