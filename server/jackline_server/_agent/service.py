@@ -172,6 +172,9 @@ class Agent(Service):
         self._work.on_entries(entries)
         self._wake(recovering=False)
 
+    def save_checkpoint(self) -> bool:
+        return True  # the transcript holds all that is folded
+
     async def on_drain(self) -> None:
         work = self._work
         work.drain()
