@@ -20,11 +20,12 @@ class Narrator:
     def __init__(self, run_id: str) -> None:
         self.events: deque[events.Event] = deque()
         self.ended = False
-        self.draft_starts_after = 0  # the id of an entry that precedes all of the answer under way
+        self.drafts_after = 0  # the stored drafts that are still to be read follow this entry
         self._run_id = run_id
         self._draft_id: str | None = None
         self._told: list[str] = []
         self._told_length = 0
+        self._drafted_length = 0
         self._thought = ""
         self._outputs: dict[str, str] = {}
 
@@ -48,7 +49,7 @@ class Narrator:
             self._withdraw()
             self.ended = True
         if kind in ("run_start", "assistant", "failed_attempt"):
-            self.draft_starts_after = entry["id"]
+            self.drafts_after, self._drafted_length = entry["id"], 0
 
     def misses_text(self, state: dict[str, Any]) -> bool:
         """Whether the partial answer has lost, from its front, text that was never told."""
@@ -62,14 +63,25 @@ class Narrator:
         if (partial := self._own(state["partial"])) is not None:
             self._begin(partial["draftId"])
             self._think(partial.get("thinking") or "")
-            self.draft(partial["draftId"], partial["text"], partial.get("offset", 0))
+            self._tell(partial["draftId"], partial["text"], partial.get("offset", 0))
         if self._own(state["run"]) is not None:
             for tool in state["tools"]:
                 if news := _after(self._outputs.get(tool["callId"], ""), tool["output"]):
                     self.events.append(events.ToolOutput(tool["callId"], tool["tool"], news))
             self._outputs = {tool["callId"]: tool["output"] for tool in state["tools"]}
 
-    def draft(self, draft_id: str, text: str, offset: int) -> None:
+    def drafts(self, draft_id: str, entries: list[dict[str, Any]]) -> bool:
+        """Take the stored pieces of the answer under way. False once they have come to an end."""
+        for entry in entries:
+            if entry.get("draftId") == draft_id:
+                if entry["type"] != "draft":
+                    return False
+                self._tell(draft_id, entry["text"], self._drafted_length)
+                self._drafted_length += len(entry["text"])
+            self.drafts_after = entry["id"]
+        return True
+
+    def _tell(self, draft_id: str, text: str, offset: int) -> None:
         """Take a stretch of an answer. One that would leave a gap is left for the finished entry to fill."""
         self._begin(draft_id)
         if offset <= self._told_length and (news := text[self._told_length - offset :]):
@@ -98,7 +110,7 @@ class Narrator:
             self._think(thought)
         if not text.startswith("".join(self._told)):
             self._withdraw()
-        self.draft(draft_id, text, 0)
+        self._tell(draft_id, text, 0)
         self._forget()
 
     def _withdraw(self) -> None:

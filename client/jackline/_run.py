@@ -1,8 +1,10 @@
 """One run of the agent: following it, waiting for it, and stopping it."""
 
+import math
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import anyio
 import anyio.lowlevel
 
 from jackline_protocol._services import AGENT, TRANSCRIPT
@@ -15,6 +17,8 @@ from .events import Event, Finished
 
 if TYPE_CHECKING:
     from ._session import Session
+
+_DRAFT_INTERVAL = 1.0  # the server stores drafts no more often
 
 
 class Run:
@@ -83,7 +87,7 @@ class _Events(AsyncIterator[Event]):
         self._finished = False
         self._version = 0  # of the last state that was told in full
         self._cursor = 0  # every entry up to this id has been told
-        self._drafts_read_at = 0
+        self._drafts_due = -math.inf
 
     async def __anext__(self) -> Event:
         await anyio.lowlevel.checkpoint()
@@ -106,9 +110,9 @@ class _Events(AsyncIterator[Event]):
             self._exists = True
         if state["lastEntry"] > self._cursor and not await self._catch_up(state):
             return
-        if self._narrator.misses_text(state) and self._drafts_read_at != state["lastEntry"]:
+        if self._narrator.misses_text(state) and anyio.current_time() >= self._drafts_due:
             await self._read_drafts(state["partial"]["draftId"])
-            self._drafts_read_at = state["lastEntry"]
+            self._drafts_due = anyio.current_time() + _DRAFT_INTERVAL
         self._narrator.live(state)
         self._version = version
 
@@ -134,15 +138,10 @@ class _Events(AsyncIterator[Event]):
 
     async def _read_drafts(self, draft_id: str) -> None:
         """The state holds only the end of a long answer. Its start is in the journal."""
-        after, offset, more = self._narrator.draft_starts_after, 0, True
+        more = True
         while more:
-            page = await self._history(after=after, whole=True)
-            for entry in page.entries:
-                if entry["type"] == "draft" and entry["draftId"] == draft_id:
-                    self._narrator.draft(draft_id, entry["text"], offset)
-                    offset += len(entry["text"])
-                after = entry["id"]
-            more = page.more
+            page = await self._history(after=self._narrator.drafts_after, whole=True)
+            more = self._narrator.drafts(draft_id, page.entries) and page.more
 
     async def _history(self, **query: Any) -> Page:
         answer = await self._session._read_patiently(TRANSCRIPT, "history", {"runId": self._run.id, **query})
