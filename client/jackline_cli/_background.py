@@ -1,6 +1,7 @@
 """Server processes that a command starts, and the user's one background server."""
 
 import fcntl
+import hashlib
 import os
 import socket
 import struct
@@ -8,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from jackline_protocol import encode_client_message
@@ -21,6 +22,7 @@ from ._terminal import note
 _START_SECONDS = 60
 _POLL_SECONDS = 0.02
 _MAX_LOG_BYTES = 8 * 1024 * 1024
+_SETTING_PREFIXES = ("JACKLINE_", "OPENAI_", "ANTHROPIC_")
 _LOCAL_PEERPID = 2  # macOS, at level 0; the socket module has no name for it
 
 
@@ -33,8 +35,29 @@ def ensure_background_server() -> str:
             if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
                 log.replace(log.with_suffix(".old.log"))
             process = spawn_server(path, [], log, os.environ, detached=True)
+            _settings_mark().write_text(f"{process.pid} {_settings_digest()}")
             note(f"Started a background server (pid {process.pid}, log {log}). `jackline stop` stops it.")
     return f"unix://{path}"
+
+
+def warn_of_older_settings() -> None:
+    """A variable that is silently ignored could mean the wrong model, or tools run without approval."""
+    with suppress(FileNotFoundError):
+        pid, _, digest = _settings_mark().read_text().partition(" ")
+        if digest != _settings_digest() and pid == str(listener_pid(_places.default_socket())):
+            note("The background server was started with other settings or keys. `jackline stop` makes yours apply.")
+
+
+def _settings_mark() -> Path:
+    return _places.state_folder() / "background.settings"
+
+
+def _settings_digest() -> str:
+    variables = sorted(item for item in os.environ.items() if item[0].startswith(_SETTING_PREFIXES))
+    digest = hashlib.sha256(ascii(variables).encode())
+    with suppress(OSError):
+        digest.update(Path(os.environ.get("JACKLINE_CONFIG") or _places.config_file()).read_bytes())
+    return digest.hexdigest()
 
 
 @contextmanager

@@ -61,7 +61,7 @@ def talk(server: str | None, conversation: Callable[[jackline.Client], Awaitable
             return await conversation(client)
 
     try:
-        status = anyio.run(connected)
+        status = anyio.run(connected, backend="trio")
     except jackline.OutcomeUnknown as lost:
         raise Failure(str(lost), Exit.UNKNOWN) from None
     except jackline.ServerError as error:

@@ -115,7 +115,8 @@ class Follower:
         if self.as_json:
             self._print_result(result)
         if result.stop_reason != "complete":
-            note(f"The run ended: {result.stop_reason}." + (f" {result.error}" if result.error else ""))
+            untold = result.error not in (None, self._printer.last_notice)
+            note(f"The run ended: {result.stop_reason}." + (f" {result.error}" if untold else ""))
         return Exit.for_stop_reason(result.stop_reason)
 
     def _print_result(self, result: jackline.RunResult, **more: object) -> None:

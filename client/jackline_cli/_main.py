@@ -45,6 +45,10 @@ class _Commands(click.Group):
             sys.stdout.flush()
         except (KeyboardInterrupt, click.Abort):
             ctx.exit(Exit.ABORTED)
+        except BaseExceptionGroup as group:
+            if group.subgroup(KeyboardInterrupt) is None:
+                raise
+            ctx.exit(Exit.ABORTED)
         except BrokenPipeError:
             _discard_output()
             ctx.exit(Exit.CLOSED_PIPE)
@@ -72,7 +76,15 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def _fill_closed_streams() -> None:
+    """A closed one would make `print` fail, and its descriptor would go to the next socket."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
 def main() -> None:
+    _fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a model writes characters that the locale may lack
     _jackline(prog_name="jackline")

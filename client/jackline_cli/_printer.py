@@ -9,9 +9,12 @@ from jackline import events
 
 from ._terminal import note, one_line, printable
 
+_NOTICE_WIDTH = 500
+
 
 class Printer:
     def __init__(self, *, streaming: bool = True) -> None:
+        self.last_notice = ""
         self._streaming = streaming
         self._line_open = False
         self._thinking = False
@@ -35,7 +38,8 @@ class Printer:
                 note(f"  {one_line(f'{event.tool} {outcome}: {event.text}')}")
             case events.Notice():
                 self.end_line()
-                note(f"({one_line(event.text, 500)})")
+                self.last_notice = one_line(event.text, _NOTICE_WIDTH)
+                note(f"Server: {self.last_notice}")
             case events.ToolFinished() | events.Question() | events.Finished():
                 self.end_line()
 

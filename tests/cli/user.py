@@ -70,3 +70,11 @@ def user(folder):
     for process in user.processes():
         with suppress(psutil.Error):
             process.kill()
+
+
+def call(name, **arguments):
+    """A scripted turn that calls one tool."""
+    return {"toolCalls": [{"name": name, "arguments": arguments}]}
+
+
+STALLS = {"failures": [{"kind": "stall", "text": "Half an"}], "text": "A whole answer."}

@@ -9,6 +9,7 @@ import click
 
 import jackline
 
+from .._background import warn_of_older_settings
 from .._connecting import NAME, server_option, talk, telling_resolutions, timeout_option
 from .._exits import Exit, Failure
 from .._follow import Follower
@@ -61,6 +62,8 @@ def command(
     key = key or secrets.token_hex(8)
 
     async def ask(client: jackline.Client) -> Exit:
+        if server is None:
+            warn_of_older_settings()
         with telling_resolutions(client, "setting up the session"):
             session = await _open_or_create(client, session_id, workspace, settings)
         follower = Follower(client, session, server, terminal, as_json, timeout)

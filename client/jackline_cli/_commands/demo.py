@@ -53,7 +53,7 @@ def command() -> None:
         server = spawn_server(socket, flags, folder / "server.log", environ)
         try:
             _say(f"Process {server.pid}. Its tools are real. Its model is scripted: no real model answers.")
-            anyio.run(_story, str(socket), file)
+            anyio.run(_story, str(socket), file, backend="trio")
         except jackline.JacklineError as error:
             raise Failure(str(error)) from None
         finally:

@@ -1,0 +1,52 @@
+import importlib.metadata
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from jackline_cli._main import _COMMANDS, _jackline
+
+
+def invoke(*args):
+    return CliRunner().invoke(_jackline, args, catch_exceptions=False)
+
+
+@pytest.mark.parametrize("name", _COMMANDS)
+def test_help_has_an_example(name):
+    assert re.search(rf"Examples?:\n +jackline {name}", invoke(name, "--help").stdout)
+
+
+def test_version():
+    assert invoke("--version").stdout == f"jackline {importlib.metadata.version('jackline')}\n"
+
+
+@pytest.mark.parametrize("args", [["--help"], ["ask", "--server", "missing.sock", "Hi"]])
+def test_a_client_loads_nothing_of_the_server(user, args):
+    imported = user.start(*args, env={"PYTHONPROFILEIMPORTTIME": "1"}).communicate()[1]
+    assert "jackline_cli" in imported
+    assert not re.search("jackline_server|httpx|sqlite", imported)
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "said"),
+    [
+        (["sesions"], 2, "Did you mean 'sessions'?"),
+        (["ask"], 2, "there is no prompt"),
+        (["ask", "Hi", "--session", ""], 2, "it is empty"),
+        (["ask", "Hi", "--server", "gopher://x"], 2, "unix://PATH"),
+        (["ask", "Hi", "--server", "missing.sock"], 1, "Is `jackline serve` running there?"),
+        (["answer", "s", "reply"], 2, "needs its text"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_starts_nothing(user, args, status, said):
+    result = user.run(*args, status=status)
+    assert (said in result.stderr, result.stdout, user.processes()) == (True, "", [])
+
+
+def test_the_demo_ignores_the_users_settings_and_leaves_nothing(user):
+    user.config.write_text("not TOML")
+    shown = user.run("demo", env={"JACKLINE_MAX_TURNS": "1"}).stdout
+    for part in ("scripted", "outcome unknown", "committed", "+    return sum(values) / len(values)", "Prompts: 1."):
+        assert part in shown
+    assert (user.processes(), list(user.project.iterdir())) == ([], [])
+    assert [path.name for path in user.home.iterdir()] == ["config"]
