@@ -9,11 +9,10 @@ import anyio
 import click
 
 import jackline
-from jackline_protocol._text import clean_text
 
 from ._background import ensure_background_server
 from ._exits import Exit, Failure
-from ._terminal import note
+from ._terminal import note, printable
 
 _RESOLUTIONS = {
     "committed": "it had arrived, so it was not sent again",
@@ -29,8 +28,8 @@ class _Name(click.ParamType[str]):
     name = "text"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if not value or clean_text(value) != value:
-            self.fail("it is not valid UTF-8" if value else "it is empty", param, ctx)
+        if not value or printable(value) != value or "\n" in value or "\t" in value:
+            self.fail("it holds a control character, or is not UTF-8" if value else "it is empty", param, ctx)
         return str(value)
 
 

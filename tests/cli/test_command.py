@@ -35,6 +35,8 @@ def test_a_client_loads_nothing_of_the_server(user, args):
         (["ask", "Hi", "--session", ""], 2, "it is empty"),
         (["ask", "Hi", "--server", "gopher://x"], 2, "unix://PATH"),
         (["ask", "Hi", "--server", "missing.sock"], 1, "Is `jackline serve` running there?"),
+        (["ask", "Hi", "--session", "a\nb"], 2, "control character"),
+        (["ask", "Hi", "--key", "caf\xe9"], 2, "ASCII"),
         (["answer", "s", "reply"], 2, "needs its text"),
     ],
 )

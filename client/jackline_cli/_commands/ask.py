@@ -17,6 +17,8 @@ from .._prompt import read_prompt, uses_stdin
 from .._questions import Terminal
 from .._terminal import note
 
+_MAX_KEY_LENGTH = 200
+
 
 @click.command()
 @click.argument("words", metavar="[PROMPT]...", nargs=-1)
@@ -53,10 +55,12 @@ def command(
     Exit status: 0 complete; 1 error or timeout; 2 wrong use; 3 a limit was reached;
     4 it waits for a person and there is no terminal; 5 outcome unknown; 130 aborted.
     """
+    if key and not (key.isascii() and len(key) <= _MAX_KEY_LENGTH):  # before a session is made for it
+        raise click.UsageError(f"a key is at most {_MAX_KEY_LENGTH} ASCII characters")
     text = read_prompt(words)
     terminal = Terminal.find(stdin_used=uses_stdin(words))
     settings = {name: value for name, value in settings.items() if value is not None}
-    workspace = None if server else os.getcwd()
+    workspace = None if server else _current_folder()
     if key and not session_id:
         session_id = "key-" + hashlib.sha256(key.encode()).hexdigest()[:16]  # so that a repeat finds its session
     key = key or secrets.token_hex(8)
@@ -90,6 +94,13 @@ def command(
             raise Failure(f"{error}\nRepeat the command with {again}: it cannot run twice.", Exit.UNKNOWN) from None
 
     talk(server, ask, timeout)
+
+
+def _current_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise Failure("the current folder no longer exists. Change to one that does.") from None
 
 
 async def _open_or_create(
