@@ -1,7 +1,9 @@
 """The server's settings from flags, variables and the TOML file, all derived from the `Settings` struct."""
 
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -108,7 +110,7 @@ def _mistyped_variables(environ: Mapping[str, str]) -> Iterator[str]:
 def _from_file(named: Path | None) -> Iterator[_Given]:
     path = named.expanduser() if named else _places.config_file()
     try:
-        table = tomllib.loads(decode_saved_text(path.read_bytes()))
+        table = _parse_toml(decode_saved_text(path.read_bytes()))
     except OSError as error:
         if named is None and isinstance(error, FileNotFoundError | NotADirectoryError):
             return
@@ -122,6 +124,17 @@ def _from_file(named: Path | None) -> Iterator[_Given]:
         if setting.is_list and isinstance(value, str):
             value = [value]
         yield _Given(setting, value, str(path), path.absolute().parent)
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    """Names the character at fault, which in pasted text is often invisible, or looks like a quote."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"line (\d+), column (\d+)", str(error))
+        if place and (found := text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]):
+            raise ValueError(f"{error}: found {found!r} ({unicodedata.name(found, 'a control').lower()})") from None
+        raise
 
 
 def _suggest(word: str, known: Iterable[str]) -> str:

@@ -65,6 +65,7 @@ def test_the_file_as_editors_save_it(load, data):
         ({"file": "maxTurns = 3"}, "Did you mean 'max_turns'?"),
         ({"file": "[server]\nprobe = true"}, "in no [table]"),
         ({"file": "\nmodel = qwen"}, "line 2"),
+        ({"file": "max_turns =\xa07"}, "no-break space"),
         ({"file": b"# caf\xe9"}, "save the file as UTF-8"),
         ({"file": "max_turns = 0"}, "c.toml: max_turns cannot be 0. Expected `int` >= 1"),
         ({"variables": {"JACKLINE_STALL_TIMEOUT": "nan"}}, "JACKLINE_STALL_TIMEOUT cannot be 'nan'"),
