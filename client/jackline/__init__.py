@@ -8,7 +8,7 @@ async with jackline.connect("unix:///run/jackline.sock") as client:
 It runs under trio and asyncio. `jackline.sync` is the same client for blocking code.
 """
 
-from . import events
+from . import events, sync
 from ._client import Client, connect
 from ._errors import (
     Closed,
@@ -55,4 +55,5 @@ __all__ = [
     "WrongVersion",
     "connect",
     "events",
+    "sync",
 ]

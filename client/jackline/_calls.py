@@ -63,7 +63,7 @@ class Calls:
         if not change:
             if key is not None:
                 raise ValueError("only a change takes a key")
-            return await self._read(channel, call, f"{service}.{member}")
+            return await self._read(channel, call, f"{service}.{member}", sent=False)
         key = self._context.token(128) if key is None else _checked_key(key)
         request = UnknownRequest("", key, self._context.server_id, channel.session_id, service, member, list(args))
         with self._lines.place(channel.session_id) as place:
@@ -71,15 +71,21 @@ class Calls:
 
     async def read(self, channel: Channel, service: str, member: str, *args: Any, patient: bool = False) -> Any:
         """A read that is asked again when its link breaks. A patient one outlasts any outage."""
-        for attempt in count(1):
+        call = _checked_call(service, member, args)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        for attempt in count():
+            if patient:
+                await channel.ready()
+            else:
+                await self._route(channel, self._deadline(), sent=attempt > 0)
             try:
-                return await self.call(channel, service, member, args, change=False)
+                return await self._read(channel, call, f"{service}.{member}", sent=attempt > 0)
             except (NotSent, ConnectionLost) as error:
-                if not patient and (isinstance(error, NotSent) or attempt == _MAX_ATTEMPTS):
+                if not patient and (isinstance(error, NotSent) or attempt + 1 == _MAX_ATTEMPTS):
                     raise
 
     async def connected(self, channel: Channel) -> None:
-        await self._route(channel, anyio.current_time() + self._context.timeout)
+        await self._route(channel, self._deadline(), sent=False)
 
     async def subscribe(self, channel: Channel, service: str, member: str, *, keyed: bool) -> Subscription:
         _checked_call(service, member, ())
@@ -87,12 +93,14 @@ class Calls:
         channel.usable()
         subscription = channel.subscriptions.add(service, member, keyed)
         try:
-            with anyio.move_on_after(self._context.timeout):
-                if await subscription._newer_than(0):
-                    return subscription
-            if channel.usable() is None:
-                raise channel.not_sent()
-            raise ConnectionLost(f"no usable snapshot of {service} came in {self._context.timeout:g} s")
+            while True:
+                with anyio.move_on_after(self._context.timeout):
+                    if await subscription._newer_than(0):
+                        return subscription
+                if channel.usable() is None:
+                    raise channel.gave_up_waiting(sent_before=subscription._requested)
+                if subscription._id is None:  # else the server is just slow to answer
+                    raise ConnectionLost(f"no usable snapshot of {service} came in {self._context.timeout:g} s")
         except BaseException:
             channel.subscriptions.remove(subscription)
             raise
@@ -121,10 +129,10 @@ class Calls:
                 return receipt
             await backoff.sleep()
 
-    async def _read(self, channel: Channel, call: bytes, label: str) -> Any:
-        deadline = anyio.current_time() + self._context.timeout
+    async def _read(self, channel: Channel, call: bytes, label: str, *, sent: bool) -> Any:
+        deadline = self._deadline()
         while True:
-            link, target = await self._route(channel, deadline)
+            link, target = await self._route(channel, deadline, sent=sent)
             exchange = link.send(target, call)
             channel.note("request", request_id=exchange.id, attachment_id=target.get("attachmentId"), call=label)
             try:
@@ -132,15 +140,16 @@ class Calls:
             finally:
                 link.abandon(exchange)
             if _never_arrived(channel, exchange):
+                sent |= exchange.sent
                 continue
             if exchange.response is None:
                 raise ConnectionLost(f"{label} had no answer: {link.close_reason}")
             return result_of(exchange.response)
 
     async def _change(self, channel: Channel, call: bytes, request: UnknownRequest, place: Place) -> Any:
-        for _ in range(_MAX_ATTEMPTS):
+        for attempt in range(_MAX_ATTEMPTS):
             request = replace(request, request_id=receipt_id(self._context.token(64), request.key))
-            response, request = await self._attempt(channel, call, request, place)
+            response, request = await self._attempt(channel, call, request, place, sent=attempt > 0)
             if response is not None and not self._is_vague(response):
                 return result_of(response)
             lost = OutcomeUnknown(request, self.resolve)
@@ -164,15 +173,15 @@ class Calls:
         raise ConnectionLost(f"none of {_MAX_ATTEMPTS} attempts took effect; the last ended so: {request.reason}")
 
     async def _attempt(
-        self, channel: Channel, call: bytes, request: UnknownRequest, place: Place
+        self, channel: Channel, call: bytes, request: UnknownRequest, place: Place, *, sent: bool
     ) -> tuple[Response | None, UnknownRequest]:
         """Send the request once. However this ends, the request is then either settled or listed as unknown."""
-        deadline = anyio.current_time() + self._context.timeout
+        deadline = self._deadline()
         try:
             channel.usable()
             await self._ledger.intend(request)
             while True:
-                link, target = await self._route(channel, deadline, place)
+                link, target = await self._route(channel, deadline, place, sent=sent)
                 request = replace(request, attachment_id=target.get("attachmentId"))
                 exchange = link.send(target, call, request.request_id)
                 label = f"{request.service}.{request.member}"
@@ -190,18 +199,24 @@ class Calls:
                     self._list_if_unknown(request, exchange, str(link.close_reason))
                     return exchange.response, self._ledger.unknown.get(request.request_id, request)
                 if exchange.sent:
+                    sent = True
                     await self._ledger.intend(request)
         finally:
             if request.request_id not in self._ledger.unknown:
                 self._ledger.settle(request.request_id)
 
-    async def _route(self, channel: Channel, deadline: float, place: Place | None = None) -> tuple[Link, Target]:
+    def _deadline(self) -> float:
+        return anyio.current_time() + self._context.timeout
+
+    async def _route(
+        self, channel: Channel, deadline: float, place: Place | None = None, *, sent: bool
+    ) -> tuple[Link, Target]:
         """Wait for a link and for the change's turn. Both hold when this returns."""
         while (route := channel.usable()) is None or not (place is None or place.first):
             with anyio.CancelScope(deadline=deadline) as scope:
                 await (channel.ready() if place is None or place.first else place.moved_up.wait())
             if scope.cancelled_caught:
-                raise channel.not_sent()
+                raise channel.gave_up_waiting(sent_before=sent)
         return route
 
     def _on_answer(self, request: UnknownRequest, response: Response) -> None:

@@ -12,6 +12,7 @@ from ._context import Backoff, Context
 from ._errors import (
     Closed,
     ConnectError,
+    ConnectionLost,
     FatalError,
     JacklineError,
     NotSent,
@@ -76,9 +77,11 @@ class Channel:
     def leads_to(self, target: Target) -> bool:
         return self._target is target
 
-    def not_sent(self) -> NotSent:
-        reason = self.state.value.reason or "it was not its turn"
-        return NotSent(f"nothing was sent, after waiting {self._context.timeout:g} s for the link: {reason}")
+    def gave_up_waiting(self, *, sent_before: bool) -> NotSent | ConnectionLost:
+        """`sent_before`: an earlier try of the same call left, though it did nothing."""
+        reason = self.state.value.reason or "an earlier change is still being resolved"
+        waited = f"after waiting {self._context.timeout:g} s for the link: {reason}"
+        return ConnectionLost(f"nothing was done, {waited}") if sent_before else NotSent(f"nothing was sent, {waited}")
 
     def close(self, failure: JacklineError) -> None:
         if self._failure is not None:

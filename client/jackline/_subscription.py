@@ -33,6 +33,7 @@ class Subscription(Watch[Any]):
         self._keyed = keyed
         self._id: str | None = None  # on the wire; new for each snapshot
         self._replica: Replica | None = None
+        self._requested = False
         self._live = False
         self._read_at = 0
 
@@ -162,6 +163,7 @@ class Subscriptions:
         link, target = self._route
         subscription_id = subscription._id = f"s{link.new_id()}"
         self._by_id[subscription_id] = subscription
+        subscription._requested = True
         args = subscription_id, subscription._service, "keyed" if subscription._keyed else "singleton"
         exchange = link.send(target, encode_call(CONTROL, "subscribe", args))
         exchange.on_response = partial(self._on_snapshot, subscription_id)

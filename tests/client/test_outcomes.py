@@ -239,3 +239,28 @@ async def test_the_evidence_has_ids_sequences_and_reasons_but_no_payload(folder)
         for _ in range(1100):
             await session.call(PROBE, "echo", 1, change=False)
         assert len(client.evidence) == 1000
+
+
+@pytest.mark.parametrize(
+    ("member", "ask"),
+    [("list", jackline.Client.sessions), ("subscribe", lambda client: client.subscribe("pi.session-directory"))],
+)
+async def test_a_call_that_once_left_is_never_called_not_sent(folder, member, ask):
+    async with relayed(folder, timeout=0.1) as (client, relay):
+        relay.server_url = f"unix://{folder}/gone.sock"
+        relay.lose_reply(member)
+        with pytest.raises(jackline.ConnectionLost):
+            await ask(client)
+        with pytest.raises(jackline.NotSent):
+            await ask(client)
+
+
+async def test_the_timeout_does_not_limit_a_slow_answer(folder):
+    async def resume_later():
+        await trio.sleep(0.05)
+        relay.resume()
+
+    async with relayed(folder, timeout=0.01) as (client, relay), trio.open_nursery() as nursery:
+        relay.stall()
+        nursery.start_soon(resume_later)
+        assert (await client.subscribe("pi.session-directory")).value["sessions"] == []

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 import trio
 
@@ -43,6 +45,21 @@ async def test_l5_it_comes_back_subscribed_each_time(folder):
                 await until(probe, lambda value, count=count: value["counter"] == count)
                 await until(directory, lambda value, count=count: len(value["sessions"]) == count + 1)
                 assert not probe.stale and not directory.stale
+
+
+async def test_l5_it_comes_back_after_a_reset(folder):
+    with ServerProcess(folder, "--probe") as server:
+        async with jackline.connect(server.url) as client:
+            session = await client.create_session()
+            probe = await session.subscribe(PROBE)
+            server.process.send_signal(signal.SIGSTOP)
+            with trio.move_on_after(0.05):
+                await session.call(PROBE, "echo", 1, change=False)
+            server.kill()  # with input unread, which makes the close a reset
+            await until(probe, lambda _: probe.stale)
+            server.start()
+            await session.call(PROBE, "increment")
+            await until(probe, lambda value: value["counter"] == 1)
 
 
 async def test_l5_a_cut_during_each_step_of_coming_back(folder):
