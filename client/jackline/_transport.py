@@ -4,8 +4,9 @@ import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-import anyio
 from anyio.abc import ByteStream
+
+from ._unix import connect_unix
 
 Connector = Callable[[], Awaitable[ByteStream]]
 Address = str | os.PathLike[str] | Connector
@@ -22,7 +23,7 @@ def connector_for(address: Address) -> Connector:
     if not path:
         raise ValueError("the address is empty: use unix://PATH, or a socket's path")
     # Absolute, so that reconnecting still works after the program changes its folder.
-    return partial(anyio.connect_unix, os.path.abspath(os.path.expanduser(path)))
+    return partial(connect_unix, os.path.abspath(os.path.expanduser(path)))
 
 
 def describe_address(address: Address) -> str:
