@@ -209,6 +209,8 @@ def _advance(run: Run, entry: e.AgentEntry, context_tokens: int) -> None:
             run.warned_at = run.turns
         case e.Notice(kind="empty"):
             run.finish = None
+            if run.warned_at is not None:  # an empty answer repeated no call
+                run.warned_at = run.turns
         case e.Notice(kind="compaction_failed"):
             run.compaction_failed = True
         case e.Notice(kind="paused" | "resumed" | "recovered"):
