@@ -69,6 +69,8 @@ class Execution:
         return preview and _capped(preview, _MAX_DIFF)
 
     async def run(self) -> e.ToolEnd:
+        if stop := self._work.interruption():
+            return result_entry(self.call, f"Not run. The run ended ({stop.reason}).")
         started = trio.current_time()
         result = None
         with self._work.interruptible(by_drain=False):

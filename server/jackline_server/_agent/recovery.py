@@ -23,6 +23,14 @@ def gives_up(run: Run) -> Stop | None:
     return _KEEPS_DYING if run.resumes > MAX_RESUMES else None
 
 
+def pausing(run: Run | None) -> list[e.Entry]:
+    if run is None or run.paused or run.question is not None:
+        return []
+    return [
+        e.Notice(run_id=run.id, kind="paused", text="The server is stopping. This run goes on when it starts again.")
+    ]
+
+
 def inventory(run: Run, started_tools: list[str]) -> tuple[str, list[e.Entry]]:
     """Says where the run was cut off, in words that hold no payload."""
     if run.question is not None:

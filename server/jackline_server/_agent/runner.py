@@ -36,12 +36,16 @@ class Runner:
         try:
             async with trio.open_nursery() as run_nursery:
                 stop = await self._outcome(run_nursery)
+                while stop is not None and stop.reason == "complete" and not await work.stop_listening():
+                    stop = await self._outcome(run_nursery)
                 run_nursery.cancel_scope.cancel()
         except Exception as error:
             log_failure("a run", error)
             stop = Stop("error", "The server met an unexpected error; its log says where.")
         if stop is not None:
-            await self._end(stop)
+            run = work.run
+            await work.commit(lambda: decisions.ending(work.progress, run, stop))
+            log.info("run %s ended: %s", run.id, stop.reason)
 
     async def _outcome(self, run_nursery: trio.Nursery) -> Stop | None:
         work = self._work
@@ -114,18 +118,6 @@ class Runner:
         if work.run.compacted_at is None and not await compact(work, "manual", work.run.instructions):
             await work.record(e.Notice(kind="nothing_to_compact", text="The context has nothing to compact yet."))
         raise Ended(Stop("complete"))
-
-    async def _end(self, stop: Stop) -> None:
-        work, run = self._work, self._work.run
-
-        def entries() -> list[e.Entry]:
-            if stop.reason == "complete" and work.progress.steering(run.id) and not run.aborting:
-                return []  # words arrived in time, so the run goes on
-            return decisions.ending(work.progress, run, stop)
-
-        await work.commit(entries)
-        if work.progress.run is not run:
-            log.info("run %s ended: %s", run.id, stop.reason)
 
 
 def admission(queued: e.Queued) -> list[e.Entry]:

@@ -87,7 +87,7 @@ class Agent(Service):
         target = run if run is not None and run.id == run_id else self._queued_run(run_id)
         if target is None:
             await self._end_of(run_id)
-        if target is None or (run is not None and target is run and run.aborting):
+        if target is None or run_id == self._work.closing or (run is not None and target is run and run.aborting):
             raise ServiceError("run_ended", "that run has ended; send a new prompt")
         if target.kind != "prompt":
             raise invalid("a compaction cannot be steered")
@@ -176,22 +176,16 @@ class Agent(Service):
         return True  # the transcript holds all that is folded
 
     async def on_drain(self) -> None:
-        work = self._work
-        work.drain()
-        if self._driving is not None:
-            stopped = self._driving
-            paused = "The server is stopping. This run goes on when it starts again."
-            await work.commit(
-                lambda: (
-                    [e.Notice(run_id=work.run.id, kind="paused", text=paused)]
-                    if work.progress.run is not None and work.run.question is None
-                    else []
-                )
-            )
+        self._work.drain()
+        if (stopped := self._driving) is not None:
+            await self._pause()  # now, since a tool may outlast the grace period
             await stopped.wait()
 
+    async def _pause(self) -> None:
+        await self._work.commit(lambda: recovery.pausing(self._work.progress.run))
+
     def _wake(self, *, recovering: bool) -> None:
-        if self._is_open and self._driving is None and self._work.progress.busy and not self._work.draining:
+        if self._is_open and self._driving is None and self._work.progress.busy:
             stopped = self._driving = trio.Event()
             self._session.spawn(lambda: self._drive(recovering, stopped))
 
@@ -210,6 +204,8 @@ class Agent(Service):
                 except Exception as error:  # such as a failed read: leaving now would leave the session busy for good
                     log_failure("the agent", error)
                     await trio.sleep(_RETRY_STEP)
+            if work.draining:
+                await self._pause()
         finally:
             self._driving = None
             stopped.set()

@@ -39,6 +39,7 @@ class Work:
         self._transcript = session.service(Transcript)
         self.live = self._transcript.live
         self.draining = False
+        self.closing: str | None = None  # the run that has given its last answer
         self._context: Context | None = None
         self._changed = trio.Event()
         self._scopes: dict[trio.CancelScope, bool] = {}  # whether a stopping server cuts each short
@@ -86,6 +87,13 @@ class Work:
                 raise
             except StoreError:
                 await trio.sleep(_RETRY_STORE)
+
+    async def stop_listening(self) -> bool:
+        """Refuse steering for this run from now on. False if some has arrived, so that the run must go on."""
+        async with self.session.change():
+            if self.run.aborting or not self.progress.steering(self.run.id):
+                self.closing = self.run.id
+        return self.closing == self.run.id
 
     async def read(self, entry_id: int) -> AgentEntry:
         entries, _ = await self.session.history(after=entry_id - 1, before=entry_id + 1)

@@ -106,7 +106,7 @@ class ChatReader:
         if not self._finished:
             raise cause
         if not self._began:
-            raise ModelError("transient", "The model server ended the stream with no answer in it; try again.")
+            raise ModelError("transient", "The model server ended the stream with no answer in it.")
         reply = self._reply
         if self._text.held:
             reply.on_text("\ufffd")
@@ -126,7 +126,7 @@ class ChatReader:
         chunk = _parse(data)
         if chunk is None:
             # Never skipped: a lost event would be a silent hole in the answer.
-            garbled = ModelError("transient", "The model server sent an unreadable event; try again.", raw=data)
+            garbled = ModelError("transient", "The model server sent an unreadable event.", raw=data)
             self._fail(unreadable(data) if is_body else garbled)
             return
         if chunk.usage:
@@ -152,7 +152,7 @@ class ChatReader:
                 self._reply.raw_stop_reason = reason
             self._unfinished = self._unfinished or _UNFINISHED.get(reason.lower())
             if reason.lower() in _FAILED:
-                self._fail(ModelError("transient", "The model server gave up in mid-answer; try again.", raw=data))
+                self._fail(ModelError("transient", "The model server gave up in mid-answer.", raw=data))
 
     def _read_delta(self, delta: _Delta, *, whole: bool) -> None:
         reasoning = delta.reasoning_content or delta.reasoning  # a server that fills both says the same twice

@@ -98,8 +98,8 @@ class Endpoint:
             if isinstance(error, httpx2.ConnectError | httpx2.ProxyError):
                 remedy = "check that it is running, the network and --base-url"
                 return ModelError("transient", f"Cannot reach the model server at {server}; {remedy}.", raw=raw)
-            return ModelError("transient", f"The link to {server} broke before the answer ended; try again.", raw=raw)
-        return ModelError("transient", "The model server closed the stream before the answer ended; try again.")
+            return ModelError("transient", f"The link to {server} broke before the answer ended.", raw=raw)
+        return ModelError("transient", "The model server closed the stream before the answer ended.")
 
     def _open(self) -> "httpx2.AsyncClient":
         """Runs on a thread: the import and the certificates would hold up every session."""
