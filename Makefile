@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+KILLS ?= 1000
 
-.PHONY: demo test lint
+.PHONY: demo test lint storm
 
 demo: .venv/.installed
 	@$(BIN)/jackline demo
@@ -14,6 +15,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+storm: .venv/.installed
+	$(BIN)/python -m tests.durability.storm --kills $(KILLS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Jackline needs Python 3.11 or later: make PYTHON=python3.12 ...")'

@@ -1,0 +1,117 @@
+"""What the clients were told, set against what the store and the files hold. No server runs here."""
+
+import json
+import sqlite3
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+TOOK_EFFECT = ("acknowledged", "unknown, then committed")
+DID_NOTHING = ("not sent", "unknown, then not committed", "unknown, then key used")
+
+
+@dataclass
+class Request:
+    """One attempt. A retry is another request with the same key."""
+
+    kind: str  # increment, create, prompt or answer
+    key: str
+    session: str | None = None
+    question: str | None = None
+    fate: str = "in flight"
+    result: Any = None
+
+
+@dataclass
+class Found:
+    names: list[tuple[str, str]]  # each session's id, and its name: the key that created it
+    journals: dict[str, list[dict]]
+    lines: dict[str, int]  # by session
+
+
+def read_back(data, work):
+    """Straight from the disk, so that the server cannot cover for itself."""
+    with closing(sqlite3.connect(data / "jackline.db")) as db:
+        assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        names = db.execute("SELECT id, name FROM sessions").fetchall()
+        journals = defaultdict(list)
+        query = "SELECT sessions.id, body FROM entries LEFT JOIN sessions USING (incarnation) ORDER BY entries.id"
+        for session, body in db.execute(query):
+            journals[session].append(json.loads(body))
+    files = {session: work / name / "lines" for session, name in names}
+    return Found(
+        names, journals, {session: file.read_text().count("\n") for session, file in files.items() if file.exists()}
+    )
+
+
+def audit(requests, found):
+    """Returns a sentence for each thing that is wrong."""
+    faults, results = [], {}
+    for request in requests:
+        if request.fate not in TOOK_EFFECT + DID_NOTHING:
+            faults.append(f"unaccounted: {request}")
+        elif request.fate in TOOK_EFFECT and results.setdefault(request.key, request).result != request.result:
+            faults.append(f"doubled: the key {request.key} has two results")
+    told, stored = Counter(map(_effect, results.values())), Counter(_stored_effects(found))
+    faults += [f"lost: {effect}" for effect in told - stored]
+    faults += [f"doubled, or never asked for: {effect}" for effect in stored - told]
+    for session in {*found.journals, *found.lines}:
+        faults += _audit_session(session, found.journals.get(session, []), found.lines.get(session, 0))
+    return faults
+
+
+def _effect(request):
+    match request.kind:
+        case "create":
+            return "create", request.result["sessionId"], request.key
+        case "increment":
+            return "increment", request.session, request.result
+        case "prompt":
+            return "prompt", request.session, request.result["runId"], request.key
+    return "answer", request.session, request.question
+
+
+def _stored_effects(found):
+    for session, name in found.names:
+        yield "create", session, name
+    for session, entries in found.journals.items():
+        for entry in entries:
+            match entry["type"]:
+                case "probe.increment":
+                    yield "increment", session, entry["counter"]
+                case "user":
+                    yield "prompt", session, entry["runId"], entry["text"]
+                case "answer":
+                    yield "answer", session, entry["questionId"]
+
+
+def _audit_session(session, entries, lines):
+    """A session gets one prompt at most, and its tool appends one line."""
+    if [entry["id"] for entry in entries] != list(range(1, len(entries) + 1)):
+        yield f"lost: the journal of {session} has a gap"
+    counters = [entry["counter"] for entry in entries if entry["type"] == "probe.increment"]
+    if counters != list(range(1, len(counters) + 1)):
+        yield f"lost or doubled: the counter of {session} does not go up by one"
+    types = Counter(entry["type"] for entry in entries)
+    if types["run_start"] != types["run_end"]:
+        yield f"stuck: {session} has {types['run_start']} runs and {types['run_end']} ends"
+    if lines > min(1, types["tool_start"]):
+        yield f"doubled: {session} wrote {lines} lines after {types['tool_start']} recorded starts"
+    for entry in entries:
+        if entry["type"] == "tool_result" and not (entry["isError"] or entry["effectUnknown"] or lines):
+            yield f"lost: the tool of {session} succeeded, and its line is missing"
+        if entry["type"] == "run_end" and entry["stopReason"] not in ("complete", "interrupted"):
+            yield f"failed: the run of {session} ended with {entry['stopReason']}: {entry['error']}"
+
+
+def summary(requests, found):
+    entries = [entry for journal in found.journals.values() for entry in journal]
+    counts = {"requests": len(requests)}
+    counts |= {f"  {fate}": n for fate, n in Counter(request.fate for request in requests).most_common()}
+    counts["sent again under the same key"] = len(requests) - len({request.key for request in requests})
+    counts |= Counter(f"stored: {effect[0]}" for effect in _stored_effects(found))
+    counts |= Counter(f"runs {entry['stopReason']}" for entry in entries if entry["type"] == "run_end")
+    counts["runs taken up after a kill"] = len({e["runId"] for e in entries if e.get("kind") == "recovered"})
+    counts["lines that tools appended"] = sum(found.lines.values())
+    return "\n".join(f"{count:>9,}  {label}" for label, count in counts.items())

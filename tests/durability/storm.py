@@ -1,0 +1,99 @@
+"""Kill a real server again and again under eight writing clients, then account for every request.
+
+The model is scripted. A kill ends the process and not the machine, so this does not test that the disk honours a sync.
+"""
+
+import argparse
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import trio
+
+from tests.support.servers import ServerProcess
+
+from .accounts import audit, read_back, summary
+from .writer import Writer
+
+WRITERS = 8
+SCRIPT = [{"toolCalls": [{"name": "bash", "arguments": {"command": "echo line >> lines"}}]}, {"text": "It is done."}]
+# Sessions are unloaded almost at once, so that kills also land in checkpoints.
+FLAGS = ("--probe", "--approve", "all", "--idle-timeout", "0.05")
+
+
+async def storm(folder, kills, seed, report=lambda line: None):
+    """Returns the requests, and what the disk holds at the end."""
+    dice, requests = random.Random(seed), []
+    with ServerProcess(folder, *FLAGS, script=SCRIPT) as server:
+        writers = [Writer(f"w{n}", server, random.Random(dice.random()), requests) for n in range(WRITERS)]
+        counters = [await writer.create_counter() for writer in writers[:2]]
+        async with trio.open_nursery() as nursery:
+            for writer in writers:
+                writer.counters = counters
+                nursery.start_soon(writer.run)
+            start_up = 0.0
+            for kill in range(1, kills + 1):
+                if kill % 10 == 0:
+                    await _kill_while_starting(server, start_up * dice.uniform(0.7, 1))
+                else:
+                    start_up = await _start(server) or start_up
+                    await _some_way_in(requests, dice)
+                    assert server.process.poll() is None, server.log
+                    server.kill()
+                if kill % 50 == 0:
+                    report(f"{kill} kills, {len(requests):,} requests")
+            await _start(server)
+            for writer in writers:
+                writer.stopping = True
+            nursery.cancel_scope.deadline = trio.current_time() + 60  # the audit names what is left
+    return requests, read_back(server.data, server.work)
+
+
+async def _start(server):
+    """Returns the seconds that it took, if the server was down."""
+    if server.process.returncode is not None:
+        began = trio.current_time()
+        await trio.to_thread.run_sync(server.start)
+        return trio.current_time() - began
+
+
+async def _some_way_in(requests, dice):
+    """Counted in requests, so that a slow machine does as much between kills as a fast one."""
+    goal = len(requests) + dice.randint(1, 100)
+    with trio.fail_after(60):
+        while len(requests) < goal:
+            await trio.sleep(0.002)
+    await trio.sleep(dice.uniform(0, 0.01))
+
+
+async def _kill_while_starting(server, seconds):
+    server.process = subprocess.Popen(server.command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    await trio.sleep(seconds)
+    assert server.process.poll() is None, "the server ended by itself"
+    server.kill()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=random.randrange(2**32), help="fixes the choices, not the timing")
+    options = parser.parse_args()
+    folder = Path(tempfile.mkdtemp(prefix="jl-storm-", dir="/tmp")).resolve()
+    print(f"{options.kills} kills, {WRITERS} clients, a scripted model, seed {options.seed}, in {folder}", flush=True)
+    began = time.monotonic()
+    requests, found = trio.run(storm, folder, options.kills, options.seed, lambda line: print(line, flush=True))
+    faults = audit(requests, found)
+    faults += [f"logged: {line}" for line in (folder / "server.log").read_text().splitlines() if " ERROR " in line]
+    print(summary(requests, found), *faults[:50], sep="\n")
+    print(f"{options.kills} kills in {time.monotonic() - began:.0f} s: {len(faults)} faults")
+    if faults:
+        sys.exit(f"The store, the files and the log are kept in {folder}.")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
