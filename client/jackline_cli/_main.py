@@ -17,6 +17,7 @@ _COMMANDS = {
     "sessions": "List a server's sessions.",
     "serve": "Run a server.",
     "stop": "Stop the background server.",
+    "backup": "Copy the store, even while a server uses it.",
     "demo": "Watch a prompt survive a cut link. Needs no key.",
 }
 

@@ -42,6 +42,14 @@ class StartError(Exception):
     """The server cannot start. The message says what to change."""
 
 
+def data_folder(settings: Settings) -> Path:
+    return Path(settings.data or platformdirs.user_data_dir("jackline")).expanduser().absolute()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 class Server:
     """Start it with `await nursery.start(server.run)`. Then `server_id` and `urls` are set.
 
@@ -66,7 +74,7 @@ class Server:
         self.urls: list[str] = []
         agent: list[ServiceFactory] = [partial(Transcript, self._runtime), partial(Agent, self._runtime)]
         self._services = [*agent, *([Probe] if settings.probe else []), *services]
-        self._folder = Path(self._settings.data or platformdirs.user_data_dir("jackline")).expanduser().absolute()
+        self._folder = data_folder(self._settings)
         self._stop = trio.Event()
 
     def stop(self) -> None:
@@ -88,6 +96,8 @@ class Server:
                     storage.start_soon(store.serve)
                     await self._serve(store, listeners, task_status)
                     storage.cancel_scope.cancel()
+            except* StoreError as group:  # from the first reads: later failures go to their callers
+                raise StartError(str(_first(group))) from None
             finally:
                 with trio.move_on_after(1, shield=True):
                     await self._runtime.aclose()
@@ -109,6 +119,7 @@ class Server:
             lifecycle = Lifecycle(store, registry, listing, self._runtime.check_new)
             for service in (listing, Management(host, lifecycle), Sessions(lifecycle), Receipts(host)):
                 host.provide(service)
+            nursery.start_soon(registry.sweep, await store.read(journal.removed_sessions))
             if await store.read(journal.active_sessions):
                 await self._end_leftover_processes()
                 nursery.start_soon(registry.recover)

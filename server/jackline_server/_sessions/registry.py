@@ -1,5 +1,6 @@
 """Which sessions are in memory: opening on demand, and unloading when idle."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
@@ -86,6 +87,13 @@ class Registry:
             for session_id in await self._store.read(journal.active_sessions):
                 nursery.start_soon(reopen, session_id)
 
+    async def sweep(self, removed: Sequence[str]) -> None:
+        """Delete the folders that an earlier server left. One that will not go is tried again at the next start."""
+        gone = [name for name in removed if await _remove_folder(self._folder / name)]
+        if gone:
+            with suppress(StoreError):
+                await self._store.write(lambda db: journal.forget_removed(db, gone))
+
     async def drain(self) -> None:
         async def drain_session(slot: _Slot) -> None:
             await slot.ready.wait()
@@ -135,6 +143,8 @@ class Registry:
                 return
 
 
-async def _remove_folder(folder: Path) -> None:
-    if folder.exists():
+async def _remove_folder(folder: Path) -> bool:
+    """Returns whether it is gone."""
+    if os.path.exists(folder):
         await trio.to_thread.run_sync(shutil.rmtree, folder, True)
+    return not os.path.exists(folder)

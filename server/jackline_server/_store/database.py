@@ -137,13 +137,13 @@ def inspect(path: Path) -> None:
 
 
 def publish(draft: Path, path: Path) -> None:
-    """Give a finished file its name, so that a crash leaves it whole or absent."""
-    _sync(draft)
+    """Give a finished file or folder its name, so that a crash leaves it whole or absent."""
+    sync(draft)
     draft.replace(path)
-    _sync(path.parent)
+    sync(path.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -152,7 +152,10 @@ def _sync(path: Path) -> None:
 
 
 def _damaged(path: Path) -> StoreError:
-    return StoreError(f"the store {path} is damaged and was left untouched. Restore a backup, or move it away.")
+    return StoreError(
+        f"the store {path} is damaged and was left untouched. Move its whole folder away, then restore a backup or "
+        "start afresh."
+    )
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -170,6 +173,9 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _create(path: Path) -> None:
+    log = path.with_name(f"{path.name}-wal")
+    if log.exists() and log.stat().st_size:  # SQLite would replay it into the new file
+        raise StoreError(f"{path} is missing, but its log {log.name} is there. Put it back, or move the folder away.")
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
     draft.touch(0o600)

@@ -75,6 +75,15 @@ def remove_session(db: Connection, incarnation: str) -> None:
     _expect_session(db.execute("DELETE FROM sessions WHERE incarnation = ?", (incarnation,)))
     db.execute("DELETE FROM entries WHERE incarnation = ?", (incarnation,))
     db.execute("DELETE FROM checkpoints WHERE incarnation = ?", (incarnation,))
+    db.execute("INSERT INTO removed VALUES (?)", (incarnation,))
+
+
+def removed_sessions(db: Connection) -> list[str]:
+    return [incarnation for (incarnation,) in db.execute("SELECT incarnation FROM removed")]
+
+
+def forget_removed(db: Connection, incarnations: Sequence[str]) -> None:
+    db.executemany("DELETE FROM removed WHERE incarnation = ?", [(incarnation,) for incarnation in incarnations])
 
 
 def append(db: Connection, incarnation: str, epoch: int, after: int, entries: Sequence[EntryRow], now: int) -> None:

@@ -63,6 +63,7 @@ MIGRATIONS = (
         PRIMARY KEY (principal, key, attempt)
     ) WITHOUT ROWID;
     """,
+    "CREATE TABLE removed (incarnation TEXT PRIMARY KEY) WITHOUT ROWID  /* sessions whose folders may be left */",
 )
 
 

@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import click
+
+from jackline_server._server import data_folder
+from jackline_server._store.backup import back_up
+from jackline_server._store.errors import StoreError
+
+from .._exits import Failure
+from .._settings import load_settings
+from .._terminal import note
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--data", metavar="DIR", help="The store to copy (default: the one that `serve` would use).")
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    envvar="JACKLINE_CONFIG",
+    help="A TOML file of settings, in place of ~/.config/jackline/config.toml.",
+)
+def command(folder: Path, data: str | None, config: Path | None) -> None:
+    """Copy the store to a new FOLDER. Its server can go on working.
+
+    To restore, stop the server, move its whole data folder away, and put a copy of FOLDER in its place. The restored
+    server has a new serverId, and resumes no run.
+
+    \b
+    Example:
+      jackline backup ~/backups/monday
+    """
+    source = data_folder(load_settings({"data": data}, os.environ, config).settings)
+    try:
+        count = back_up(source, folder.expanduser().absolute())
+    except StoreError as error:
+        raise Failure(str(error)) from None
+    note(f"Copied {count} session{'s' * (count != 1)} from {source} to {folder}.")

@@ -1,0 +1,84 @@
+import copy
+import tempfile
+from pathlib import Path
+
+import pytest
+import trio
+
+from .accounts import TOOK_EFFECT, audit
+from .storm import storm
+
+
+@pytest.fixture(scope="module")
+def outcome():
+    with tempfile.TemporaryDirectory(prefix="jl-", dir="/tmp") as name:
+        return trio.run(storm, Path(name).resolve(), 6, 1)
+
+
+def test_every_request_is_accounted_for_and_the_audit_can_fail(outcome):
+    requests, found = outcome
+    assert audit(requests, found) == []
+    assert {"increment", "create", "prompt"} <= {each.kind for each in requests if each.fate in TOOK_EFFECT}
+    assert any(each.fate.startswith("unknown, then") for each in requests)
+
+    # In the same test, so that parallel workers do not each raise a storm.
+    for word, spoil in SPOILS:
+        spoilt = copy.deepcopy(outcome)
+        spoil(*spoilt)
+        assert any(fault.startswith(word) for fault in audit(*spoilt)), spoil.__name__
+
+
+def journal_with(found, kind):
+    return next((name, rows) for name, rows in found.journals.items() if any(row["type"] == kind for row in rows))
+
+
+def lose_the_last_increment(requests, found):
+    journal_with(found, "probe.increment")[1].pop()
+
+
+def double_the_last_increment(requests, found):
+    _, rows = journal_with(found, "probe.increment")
+    rows.append(rows[-1] | {"id": rows[-1]["id"] + 1, "counter": rows[-1]["counter"] + 1})
+
+
+def lose_a_session(requests, found):
+    found.names.pop()
+
+
+def double_a_session(requests, found):
+    found.names.append(("another id", found.names[0][1]))
+
+
+def double_a_line(requests, found):
+    found.lines[journal_with(found, "user")[0]] = 2
+
+
+def lose_a_line(requests, found):
+    name, rows = journal_with(found, "tool_result")
+    next(row for row in rows if row["type"] == "tool_result").update(isError=False, effectUnknown=False)
+    found.lines[name] = 0
+
+
+def deny_a_commit(requests, found):
+    requests[0].fate = "unknown, then not committed"
+
+
+def leave_a_request_unknown(requests, found):
+    requests[-1].fate = "unknown"
+
+
+def leave_a_run_open(requests, found):
+    journal_with(found, "run_end")[1].pop()
+
+
+SPOILS = [
+    ("lost", lose_the_last_increment),
+    ("lost", lose_a_session),
+    ("lost", lose_a_line),
+    ("doubled", double_the_last_increment),
+    ("doubled", double_a_session),
+    ("doubled", double_a_line),
+    ("doubled", deny_a_commit),
+    ("unaccounted", leave_a_request_unknown),
+    ("stuck", leave_a_run_open),
+]
