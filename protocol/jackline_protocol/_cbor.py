@@ -24,13 +24,18 @@ _BYTE_STRING = "byte strings are not allowed"
 
 def decode_cbor(payload: bytes, *, max_items: int = MAX_ITEMS) -> Any:
     """Decode exactly one item. Whole-number floats come back as integers."""
-    needs_second_look = _scan(payload, max_items)
+    return decode_counted(payload, max_items)[0]
+
+
+def decode_counted(payload: bytes, max_items: int) -> tuple[Any, int]:
+    """The value, and how many items it has in all."""
+    needs_second_look, items = _scan(payload, max_items)
     try:
         value = cbor2.loads(payload, max_depth=MAX_DEPTH, allow_duplicate_keys=False, strict_hashable_types=True)
     except cbor2.CBORDecodeError as error:
         too_deep = str(error).startswith("maximum container nesting depth")
     else:
-        return _second_look(value) if needs_second_look else value
+        return _second_look(value) if needs_second_look else value, items
     # Raised out here because cbor2's error can quote a key.
     raise _refusal(_TOO_DEEP if too_deep else "text is not UTF-8, or a map key is repeated or is not text")
 
@@ -43,7 +48,7 @@ def encode_cbor(value: Any) -> bytes:
 def encode_nested(value: Any, depth: int) -> bytes:
     """Encode a value that will sit `depth` levels down in a message."""
     if _count_items((value,), depth) > MAX_ITEMS - 16 * depth:  # leaves room for the envelope's own items
-        raise _refusal(f"there are more than {MAX_ITEMS} items in all")
+        raise _refusal(too_many_items(MAX_ITEMS))
     try:
         return cbor2.dumps(value)
     except (UnicodeError, cbor2.CBOREncodeError):
@@ -51,14 +56,18 @@ def encode_nested(value: Any, depth: int) -> bytes:
     raise _refusal("text holds a lone surrogate")
 
 
+def too_many_items(limit: int) -> str:
+    return f"there are more than {limit} items in all"
+
+
 def _refusal(reason: str) -> ProtocolValidationError:
     return ProtocolValidationError("encoding", reason)
 
 
-def _scan(payload: bytes, max_items: int) -> bool:
+def _scan(payload: bytes, max_items: int) -> tuple[bool, int]:
     """Check every item's head before anything is built, since cbor2 resolves tags and widens floats silently.
 
-    Returns whether there is a byte string or a whole-number float.
+    Returns whether there is a byte string or a whole-number float, and the number of items.
     """
     unusual = False
     at = 0
@@ -96,7 +105,7 @@ def _scan(payload: bytes, max_items: int) -> bool:
                 unread += argument
                 items += argument
                 if items > max_items:
-                    raise _refusal(f"there are more than {max_items} items in all")
+                    raise _refusal(too_many_items(max_items))
             elif head >= 0x40:
                 unusual |= head < 0x60
                 at += argument
@@ -106,7 +115,7 @@ def _scan(payload: bytes, max_items: int) -> bool:
         at = len(payload) + 1
     if at != len(payload):
         raise _refusal(_TRUNCATED if at > len(payload) else "bytes follow the item")
-    return unusual
+    return unusual, items
 
 
 def _check_float(number: float) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec import UNSET, Struct
 
-from ._cbor import MAX_ITEMS, decode_cbor, encode_cbor, encode_nested
+from ._cbor import MAX_ITEMS, decode_counted, encode_cbor, encode_nested
 from ._errors import ProtocolValidationError, convert
 from ._frames import MAX_FRAME_LENGTH, FrameDecoder, frame
 from ._messages import (
@@ -41,16 +41,17 @@ def convert_tagged(value: Any, kinds: Mapping[Any, type[Struct]]) -> Any:
 
 
 class _MessageDecoder(Generic[MessageT]):
-    __slots__ = ("_frames", "_max_items")
+    __slots__ = ("_frames", "_items", "_max_items")
     _kinds: ClassVar[dict[Any, type[Struct]]]
 
     def __init__(self, max_frame_length: int = MAX_FRAME_LENGTH, max_items: int = MAX_ITEMS) -> None:
         self._frames = FrameDecoder(max_frame_length)
         self._max_items = max_items
+        self._items = 0  # in the messages of the last push
 
     def push(self, chunk: bytes) -> list[MessageT]:
         """Return the messages that `chunk` completes. An error holds those ahead of the bad frame in `messages`."""
-        failure = None
+        failure, self._items = None, 0
         try:
             payloads = self._frames.push(chunk)
         except ProtocolValidationError as error:
@@ -58,7 +59,9 @@ class _MessageDecoder(Generic[MessageT]):
         messages: list[MessageT] = []
         for payload in payloads:
             try:
-                messages.append(convert_tagged(decode_cbor(payload, max_items=self._max_items), self._kinds))
+                value, items = decode_counted(payload, self._max_items)
+                messages.append(convert_tagged(value, self._kinds))
+                self._items += items
             except ProtocolValidationError as error:
                 error.frame_length = len(payload)
                 failure = self._frames._fail(error)

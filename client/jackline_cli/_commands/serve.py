@@ -9,6 +9,7 @@ import trio
 from msgspec import inspect
 
 from jackline_server import Server, StartError
+from jackline_server._network.descriptors import make_room_for
 
 from .._exits import Failure
 from .._settings import SETTINGS, Setting, load_settings
@@ -86,6 +87,7 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
     log.setLevel(logging.DEBUG if verbose else logging.INFO)
     for warning in loaded.warnings:
         log.warning("%s", warning)
+    make_room_for(loaded.settings.max_connections)
     try:
         trio.run(_serve, Server(loaded.settings))
     except* StartError as group:

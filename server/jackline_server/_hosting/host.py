@@ -19,6 +19,7 @@ class Host:
         self.changes = Changes(store, nursery)
         self.services: dict[str, Hosted] = {}
         self.decoding = trio.CapacityLimiter(1)  # more threads would only take turns from the event loop
+        self.connections = 0
         self.draining = False
         self.changes_in_flight = 0
         nursery.start_soon(self.backlog.serve)

@@ -17,10 +17,11 @@ def about(description: str) -> Meta:
 
 
 class Limits(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    max_connections: Annotated[Count, about("Connections open at once.")] = 16_384
     max_frame_bytes: Annotated[int, Meta(ge=4096, le=MAX_FRAME_LENGTH), about("Bytes in a frame.")] = MAX_FRAME_LENGTH
     max_frame_items: Annotated[int, Meta(ge=64, le=MAX_ITEMS), about("Items in a frame.")] = MAX_ITEMS
     max_calls: Annotated[Count, about("Calls in flight on a connection.")] = 1024
-    max_call_bytes: Annotated[Count, about("Bytes of the calls in flight on a connection.")] = 64 * MIB
+    max_call_bytes: Annotated[Count, about("Memory for a connection's calls in flight, in bytes.")] = 64 * MIB
     max_subscriptions: Annotated[Count, about("Subscriptions on a connection.")] = 256
     max_unsent_bytes: Annotated[Count, about("Unsent updates for a connection, before it is resynced.")] = 4 * MIB
     max_server_unsent_bytes: Annotated[Count, about("Unsent updates for all connections together.")] = 256 * MIB

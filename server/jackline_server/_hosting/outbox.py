@@ -81,7 +81,8 @@ class Outbox:
 
     async def drained(self) -> None:
         if self.unsent:
-            self._drained = self._drained or trio.Event()
+            if self._drained is None:
+                self._drained = trio.Event()
             await self._drained.wait()
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 import trio
 
 from jackline_protocol import ClientMessageDecoder, ProtocolValidationError, encode_server_message
+from jackline_protocol._cbor import too_many_items
 from jackline_protocol._messages import (
     VERSION,
     Cancel,
@@ -20,7 +21,7 @@ from jackline_protocol._messages import (
 )
 
 from .._hosting.dispatcher import Dispatcher
-from .._hosting.errors import log_failure
+from .._hosting.errors import log_failure, over_limit
 from .._hosting.host import Host
 from .._hosting.outbox import Outbox
 from .socket_stream import SocketStream
@@ -28,7 +29,11 @@ from .socket_stream import SocketStream
 log = logging.getLogger("jackline")
 
 _GONE = (trio.BrokenResourceError, trio.ClosedResourceError)
-_DECODE_ON_THREAD = 1024 * 1024  # bytes
+_DECODE_ON_THREAD = 256 * 1024  # bytes
+_MESSAGES_PER_TURN = 64
+_COSTLY_ITEMS = 50_000  # a peer that sends this many at once then leaves as much time to the others
+_LONGEST_REST = 5.0  # seconds
+_ITEM_BYTES = 64  # about what an item takes in memory, though it may be one byte on the wire
 _PARTING = 1.0  # seconds for last answers, and again for last bytes
 _numbers = itertools.count(1)
 
@@ -53,13 +58,20 @@ class Connection:
         self._writing = False
 
     async def serve(self) -> None:
+        host = self._host
+        admitted = host.connections < host.limits.max_connections
+        host.connections += admitted
         try:
             try:
+                if not admitted:
+                    await self._turn_away()
                 self._scope.deadline = trio.current_time() + self._host.limits.handshake_timeout
                 with self._scope:
                     await self._read()
                 if self._scope.cancelled_caught:
-                    raise _Violation("invalid_request", "no hello arrived in time (phase: handshake)")
+                    raise _Violation(
+                        "invalid_request", "no hello arrived in time: see handshake_timeout (phase: handshake)"
+                    )
             except _Violation as violation:
                 await self._expel(violation.error)
             self._dispatcher.close()
@@ -70,17 +82,24 @@ class Connection:
         except Exception as error:
             log_failure(f"connection {self._number}", error)
         finally:
+            host.connections -= admitted
             self._flush()  # on a server's stop, this is the last chance for responses made in this turn
             self._outbox.close()
             self._dispatcher.close()
             await trio.aclose_forcefully(self._stream)
+
+    async def _turn_away(self) -> None:
+        with trio.move_on_after(_PARTING):  # closing ahead of the peer's hello would break its write, and hide why
+            await self._stream.receive_some(4096)
+        refusal = over_limit("too many connections", "max_connections", self._host.limits.max_connections)
+        raise _Violation(refusal.code, refusal.message)
 
     async def _read(self) -> None:
         size = 0
         while chunk := bytes(await self._stream.receive_some(65536)):
             size += len(chunk)
             messages: Sequence[ClientMessage]
-            failure = None
+            failure, began = None, trio.current_time()
             try:
                 if self._decoder._frames._completed_by(chunk) < _DECODE_ON_THREAD:
                     messages = self._decoder.push(chunk)
@@ -89,11 +108,14 @@ class Connection:
             except ProtocolValidationError as error:
                 messages, failure = error.messages, error
             if messages:
+                size += self._decoder._items * _ITEM_BYTES
                 await self._handle(messages, size // len(messages))
                 size = 0
             if failure is not None:
                 raise self._violation(failure)
             del messages, chunk  # an idle connection keeps no payload
+            if self._decoder._items >= _COSTLY_ITEMS:
+                await trio.sleep(min(trio.current_time() - began, _LONGEST_REST))
         try:
             self._decoder.end()
         except ProtocolValidationError as error:
@@ -103,7 +125,9 @@ class Connection:
         outbox = self._outbox
         outbox.corked = True
         try:
-            for message in messages:
+            for count, message in enumerate(messages):
+                if count and not count % _MESSAGES_PER_TURN:
+                    await trio.lowlevel.checkpoint()
                 if outbox.full:  # a peer that does not read is not read from
                     outbox.corked = False
                     self._flush()
@@ -132,7 +156,12 @@ class Connection:
 
     def _violation(self, error: ProtocolValidationError) -> _Violation:
         error.phase = self._phase
-        return _Violation("invalid_request", str(error))
+        limits, message = self._host.limits, str(error)
+        if (error.frame_length or 0) > limits.max_frame_bytes:
+            message += " (the server's max_frame_bytes)"
+        elif error.reason == too_many_items(limits.max_frame_items):
+            message += " (the server's max_frame_items)"
+        return _Violation("invalid_request", message)
 
     async def _expel(self, error: WireError) -> None:
         log.warning("connection %d closed: %s", self._number, error.message)
