@@ -84,3 +84,12 @@ async def test_a_state_too_large_for_a_frame_is_unavailable_until_it_shrinks(ser
         await wire.call(PROBE, "clear")
         await wire.until(wire.replicas["sub"].keys)
         assert state() == {"counter": 0, "text": ""}
+
+
+async def test_a_stalled_reader_can_fall_behind_on_two_subscriptions(serve, connect):
+    async with serve(max_unsent_bytes=65536), connect(session="s") as stalled, connect(session="s") as writer:
+        first, second = await stalled.subscribe(PROBE, "first"), await stalled.subscribe(PROBE, "second")
+        for _ in range(100):
+            await writer.call(PROBE, "stream", 1, "x" * 10_000)
+        await stalled.until(lambda: all(each.sequences()["state"] == 100 for each in stalled.replicas.values()))
+        assert first() == second() == {"counter": 0, "text": "x" * 1_000_000}
