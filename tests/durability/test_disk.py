@@ -17,7 +17,7 @@ from jackline_server._store import database
 from tests.support.servers import ServerProcess, running_server
 
 needs_prlimit = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit another process's files")
-WAITS = "echo line >> lines; while [ ! -e go ]; do sleep 0.01; done; touch ended"
+WAITS = "echo line >> lines; while [ ! -e go ]; do sleep 0.01; done"
 SCRIPT = [{"toolCalls": [{"name": "bash", "arguments": {"command": WAITS}}]}, {"text": "Done."}]
 
 
@@ -44,7 +44,7 @@ async def test_a_commit_cut_at_any_point_is_refused_truly_and_stays_so_after_a_k
             session = await client.create_session("s")
             assert await session.call(PROBE, "increment") == 1
             counter, refused = 1, []
-            for room in range(0, 48_000, 1030):  # a quarter of a record of the log, and so their ends too
+            for room in range(0, 48_000, 1030):  # a quarter of a log record, so that some cuts fall between two
                 limit_files(server, log_size(server) + room)
                 try:
                     assert await session.call(PROBE, "increment", key=f"k{room}") == counter + 1
@@ -130,12 +130,14 @@ async def test_a_damaged_store_and_its_log_are_left_byte_for_byte(folder, crashe
     assert contents(crashed) == before
 
 
-@pytest.mark.parametrize("table", ["sessions", "entries"])
+@pytest.mark.parametrize("table", ["server", "sessions", "entries"])
 async def test_damage_in_a_store_too_large_to_check_is_named_when_it_is_read(folder, crashed, monkeypatch, table):
     monkeypatch.setattr(database, "_CHECKED_AT_START", 0)
+    if table == "server":  # the log holds a good copy of that page
+        (crashed / "jackline.db-wal").unlink()
     spoil_table(folder, crashed, table)
     before = (crashed / "jackline.db").read_bytes()
-    with pytest.raises(StartError if table == "sessions" else jackline.ServerError, match="damaged"):
+    with pytest.raises(StartError if table in ("server", "sessions") else jackline.ServerError, match="damaged"):
         async with running_server(folder, data=str(crashed)) as server, jackline.connect(server.url) as client:
             await client.create_session()
     assert (crashed / "jackline.db").read_bytes() == before

@@ -34,19 +34,24 @@ class Database:
                     _create(self.path)
                 inspect(self.path)
                 self._db = cleanup.enter_context(closing(_connect(self.path)))
+                cleanup.callback(self._spare_if_damaged)
                 migrate(self._db)
                 self.server_id, self.epoch, self.first_epoch = self._take_over()
             except (OSError, sqlite3.Error) as error:
+                if _is_damage(error):
+                    raise self._translate(error) from error
                 raise StoreError(f"cannot open the store in {folder}: {error}") from error
             self._cleanup = cleanup.pop_all()
 
     def close(self) -> None:
+        self._cleanup.close()
+
+    def _spare_if_damaged(self) -> None:
         if self._damaged:
             # The last connection to close would copy the log into the damaged file. A reader prevents that.
             with suppress(sqlite3.Error), closing(read_only(self.path)) as reader:
                 version_of(reader)
                 self._db.close()
-        self._cleanup.close()
 
     def run(self, reads: Sequence[Job], writes: Sequence[Job]) -> list[Any]:
         """Run the reads, then the writes under one commit. Each gives its value, or the exception that it met."""
@@ -95,8 +100,8 @@ class Database:
         self._db.execute("RELEASE job")
         return outcome
 
-    def _translate(self, error: sqlite3.Error) -> StoreError:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+    def _translate(self, error: Exception) -> StoreError:
+        if _is_damage(error):
             self._damaged = True
             return _damaged(self.path)
         return StoreError(f"the store {self.path} failed: {getattr(error, 'sqlite_errorname', 'error')}")
@@ -131,7 +136,7 @@ def inspect(path: Path) -> None:
             if size <= _CHECKED_AT_START and db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
                 raise _damaged(path)
     except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+        if _is_damage(error):
             raise _damaged(path) from error
         raise
 
@@ -149,6 +154,10 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _is_damage(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
 
 
 def _damaged(path: Path) -> StoreError:
