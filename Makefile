@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 KILLS ?= 1000
 
-.PHONY: demo test lint storm
+.PHONY: simulate demo test lint storm
 
 demo: .venv/.installed
 	@$(BIN)/jackline demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2
+
+SEEDS ?= 100000
+FIRST ?= 0
+JOBS ?= 2
+simulate: .venv/.installed-dev
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --first $(FIRST) --jobs $(JOBS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

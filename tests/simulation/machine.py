@@ -1,0 +1,171 @@
+"""The server's machine: it runs the real server on a real store, and crashes, restarts and runs out of disk."""
+
+import sqlite3
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import trio
+from msgspec import Struct
+
+from jackline_server import Server, Service, Settings, ToolResult
+from jackline_server._agent.models.script import ScriptProvider
+from jackline_server._agent.tools.base import Tool
+
+from .network import ClientEnd, Link, ServerEnd
+
+OUTSIDE = "simulation.outside"
+MAX_UNSENT = 2048
+BEFORE, AFTER, FULL = "crash before a commit", "crash after a commit", "disk full"
+STOP = "graceful stop"
+
+
+class Outside(Service):
+    """A user's service, whose one method is external."""
+
+    service_id = OUTSIDE
+
+    def __init__(self, machine, session):
+        self._machine = machine
+        machine.session = session
+
+    async def act(self, key: str) -> str:
+        await self._machine.affect(key)
+        return key
+
+
+class Count(Tool):
+    name = "count"
+    description = "Has an effect that must not be repeated."
+
+    class arguments(Struct):
+        turn: int
+
+    def __init__(self, machine):
+        self._machine = machine
+
+    async def run(self, context, arguments):
+        await self._machine.affect(f"tool {arguments.turn}")
+        return ToolResult(f"counted {arguments.turn}")
+
+
+def _script(random):
+    turns = []
+    for turn in range(5):
+        turns.append({"text": f"Turn {turn} speaks.", "delay": random.choice([0, 0.01, 0.7])})
+        if random.random() < 0.45:
+            turns[-1]["toolCalls"] = [{"name": "count", "arguments": {"turn": turn}}]
+        if random.random() < 0.08:
+            turns[-1]["failures"] = [{"kind": "stall", "text": "Half an"}]
+    return ScriptProvider([*turns, {"text": "Done.", "repeat": True}])
+
+
+def _disk_full():
+    error = sqlite3.OperationalError("database or disk is full")
+    error.sqlite_errorcode, error.sqlite_errorname = sqlite3.SQLITE_FULL, "SQLITE_FULL"
+    raise error
+
+
+class Machine:
+    def __init__(self, history, folder):
+        self.model = _script(history.random)
+        self.server = None  # while it accepts links
+        self.session = None  # the server's object for the shared session
+        self.dead = False  # from a crash until the next start, nothing that the old tasks do gets out
+        self.deaths = 0
+        self._history = history
+        self.links = []
+        self._dialled = 0
+        self._scope = trio.CancelScope()
+        self._disk_time = history.random.choice([0, 0, 0.002, 0.1])
+        self._settings = Settings(
+            data=str(folder),
+            workspace="/",  # the same bytes on every machine; no tool uses it
+            model="script:simulation",
+            probe=True,
+            approve=history.random.choice(["all", "all", "ask"]),
+            stall_timeout=3,
+            idle_timeout=history.random.choice([3, 60, 60]),
+            grace_period=history.random.choice([0.1, 10]),
+            max_unsent_bytes=MAX_UNSENT,
+        )
+
+    async def run(self):
+        while True:
+            self.dead, self.session = False, None
+            server = Server(self._settings, tools=[Count(self)], services=[partial(Outside, self)])
+            with trio.CancelScope() as self._scope:
+                async with trio.open_nursery() as nursery:
+                    await nursery.start(server.run)
+                    self.server = None if self.dead else server
+            self.crash()
+            self.deaths += 1
+            await trio.sleep(self._history.random.choice([0, 0.1, 0.1, 2, 45]))
+
+    def crash(self):
+        self.dead, self.server = True, None
+        self._scope.cancel()
+        power_cut = self._history.random.random() < 0.2  # then no peer is told
+        while self.links:
+            link = self.links.pop()
+            link.go_silent() if power_cut else link.close()
+
+    def open_link(self, **options):
+        if self.server is None or self.server._host.nursery.cancel_scope.cancel_called:
+            raise ConnectionRefusedError("the server is down")
+        self._dialled += 1
+        link = Link(self._history, self._dialled, **options)
+        self.links.append(link)
+        self.server._accept(ServerEnd(link))
+        return link
+
+    async def dial(self):
+        await trio.lowlevel.checkpoint()
+        return ClientEnd(self.open_link())
+
+    def state_of(self, service):
+        services = self.server._host.services if service.startswith("pi.") else self.session._services
+        return services[service].states["state"].value
+
+    async def affect(self, name):
+        """Change the outside world, which no crash undoes."""
+        for moment in ("before", "after"):
+            await trio.sleep(self._history.random.choice([0, 0.05, 1.5]))
+            if not self.dead and self._history.fault(0.12, f"crash {moment} an outside effect"):
+                self.crash()
+            await self._halt_if_dead()
+            if moment == "before":
+                self._history.effects[name] += 1
+                self._history.count("outside effects", name)
+                self._history.require(self._history.effects[name] == 1, 2, f"{name} took effect twice")
+
+    async def use_disk(self, database, reads, writes):
+        """Stands in for the store's thread, which also cannot be cancelled half-way."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+        await self._wait_for_disk(writes)
+        await self._halt_if_dead()
+        fault = writes and self._history.fault(0.09, BEFORE, BEFORE, AFTER, AFTER, FULL, STOP)
+        if fault == FULL:
+            with mock.patch.multiple(database, _commit=_disk_full, path=Path("jackline.db")):
+                return database.run(reads, writes)
+        if fault == STOP and self.server is not None:
+            self.server.stop()
+        if fault != BEFORE:
+            outcomes = database.run(reads, writes)
+            self._history.counts["commits"] += bool(writes)
+        if fault in (BEFORE, AFTER):
+            self.crash()
+        await self._wait_for_disk(writes)
+        await self._halt_if_dead()
+        return outcomes
+
+    async def _wait_for_disk(self, writes):
+        if writes and self._disk_time and not self.dead:
+            with trio.CancelScope(shield=True):
+                await trio.sleep(self._disk_time * self._history.random.random())
+        elif writes or self._history.random.random() < 0.5:
+            await trio.lowlevel.cancel_shielded_checkpoint()
+
+    async def _halt_if_dead(self):
+        if self.dead:
+            await trio.sleep_forever()
