@@ -83,8 +83,10 @@ def _check_runs(history, deaths, entries):
 
 def _check_tool_calls(history, entries):
     """Providers reject a history in which a call is not followed by exactly one result."""
-    open_calls = {}
+    open_calls, started = {}, {entry["runId"] for entry in _of(entries, "run_start")}
     for entry in _of(entries, "user", "assistant", "tool_result", "run_end"):
+        if entry["runId"] not in started:
+            continue  # a queued run may be dropped at any time
         if entry["type"] != "tool_result":
             history.require(not open_calls, 6, f"a tool call has no result before entry {entry['id']}")
             open_calls = {call["id"]: call for call in entry.get("toolCalls", ())}
