@@ -4,12 +4,14 @@ import signal
 import subprocess
 import sys
 
+import msgspec
 import psutil
 import pytest
 import trio
 
 import jackline
 from jackline_server import Hooks
+from jackline_server._agent.tools.base import Tool
 from tests.support.mock_model import STALL, Gate, MockModel, answer, call, words
 from tests.support.servers import ServerProcess
 
@@ -240,3 +242,35 @@ async def test_a_process_that_is_not_a_tools_is_left_alone(folder):
         async with agent(folder, script):
             assert bystander.poll() is None
         bystander.kill()
+
+
+async def test_a_copy_does_not_claim_that_a_waiting_call_was_never_run(folder):
+    async with agent(folder, [calling("bash", command="true"), {"text": "Done"}], approve="ask") as session:
+        run = await session.prompt("Go")
+        await question(session)
+        copy = await session.fork()
+        assert (await copy.run(run.id).wait()).stop_reason == "interrupted"
+        [result] = await entries(copy, "tool_result")
+    assert result["effectUnknown"]
+    assert "Not run" not in result["text"]
+
+
+@pytest.mark.parametrize(("crashes", "approve"), [(4, "all"), (1, "none")])
+async def test_a_repeatable_call_that_is_not_repeated_has_an_unknown_effect(folder, crashes, approve):
+    script, calls = [calling("publish"), {"text": "Done"}], trio.Semaphore(0)
+
+    class Publish(Tool):
+        name, description, arguments, repeatable = "publish", "Publishes.", msgspec.defstruct("Nothing", []), True
+
+        async def run(self, context, arguments):
+            calls.release()
+            await trio.sleep_forever()
+
+    for life in range(crashes):
+        async with agent(folder, script, tools=[Publish()]) as session:
+            run = await session.prompt("Go") if life == 0 else run  # noqa: F821
+            await calls.acquire()
+    async with agent(folder, script, tools=[Publish()], approve=approve) as session:
+        await session.run(run.id).wait()
+        [result] = await entries(session, "tool_result")
+    assert result["effectUnknown"]

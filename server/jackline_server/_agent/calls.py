@@ -144,12 +144,14 @@ class Calls:
 
     async def _again(self, call: Call, execution: Execution | None) -> Execution | e.ToolEnd:
         work = self._work
+        unknown = execution is not None and execution.may_have_acted and call.answer is None
+        text = "The server stopped during this call, and it was not run again." + " Its effect is unknown." * unknown
         if execution is None or work.interruption() or gives_up(work.run):
-            return result_entry(call, "The server stopped during this call, and it was not run again.")
+            return result_entry(call, text, effect_unknown=unknown)
         self._check()
         try:
             self._check_policy(execution)
             await execution.pass_gate()
         except ToolError as error:
-            return result_entry(call, str(error))
+            return result_entry(call, f"{text} {error}", effect_unknown=unknown)
         return execution

@@ -88,11 +88,13 @@ def cut_off_draft(run: Run) -> list[e.Entry]:
     return [e.FailedAttempt(run_id=run.id, draft_id=run.draft_id, kind="interrupted", error=error, text=text)]
 
 
-def ending(progress: Progress, run: Run, stop: Stop) -> list[e.Entry]:
+def ending(progress: Progress, run: Run, stop: Stop, *, copied: bool = False) -> list[e.Entry]:
     """Leaves no call without a result, so that any provider accepts the history."""
     entries = cut_off_draft(run)
     for call in run.calls:
         text = "Cut off: whether it took effect is unknown" if call.started else "Not run"
+        if copied:
+            text = "This history is a copy, and the original may have run this call since: its effect is unknown"
         entries.append(
             e.ToolEnd(
                 run_id=run.id,
@@ -100,7 +102,7 @@ def ending(progress: Progress, run: Run, stop: Stop) -> list[e.Entry]:
                 tool=call.request.name,
                 text=f"{text}. The run ended ({stop.reason}).",
                 is_error=True,
-                effect_unknown=call.started,
+                effect_unknown=call.started or copied,
             )
         )
     end = e.RunEnd(

@@ -54,6 +54,11 @@ class Execution:
             process_mark=f"{work.runtime.mark}:{call.key}",
         )
 
+    @property
+    def may_have_acted(self) -> bool:
+        """Even though it settles as not done: being safe to repeat does not mean that nothing happened."""
+        return self.tool.repeatable and self.tool.risk != "read"
+
     async def pass_gate(self) -> None:
         """A `ToolError` blocks the call."""
         try:
@@ -106,8 +111,7 @@ class Execution:
         if isinstance(outcome, ToolResult):
             return outcome
         why = "the run was aborted" if self._work.run.aborting else "the run's time was up"
-        # "Safe to repeat" does not mean that nothing happened.
-        unknown = outcome == "unknown" or (self.tool.repeatable and self.tool.risk != "read")
+        unknown = outcome == "unknown" or self.may_have_acted
         effect = "Its effect is unknown." if unknown else "It changed nothing."
         return ToolResult(f"\n[Stopped because {why}. {effect}]", is_error=True, effect_unknown=unknown)
 

@@ -12,7 +12,7 @@ _KEEPS_DYING = Stop("interrupted", f"The server died {MAX_RESUMES + 1} times dur
 
 def close_inherited(progress: Progress) -> list[e.Entry]:
     """In a fork or a restored backup, the original may have done the work since."""
-    entries = [] if progress.run is None else ending(progress, progress.run, _NOT_OURS)
+    entries = [] if progress.run is None else ending(progress, progress.run, _NOT_OURS, copied=True)
     for queued in progress.queue:
         if queued.kind != "steer":
             entries += dropping(progress, queued, _NOT_OURS)
