@@ -90,7 +90,8 @@ class Server:
             except (ListenError, StoreError) as error:
                 raise StartError(str(error)) from None
             self.server_id = store.server_id
-            self._runtime.mark = f"{store.server_id}:{store.epoch}"
+            # With the folder's inode, so that a copy of a live store does not end the original's processes.
+            self._runtime.mark = f"{store.server_id}.{self._folder.stat().st_ino}"
             try:
                 async with trio.open_nursery() as storage:
                     storage.start_soon(store.serve)
@@ -142,7 +143,7 @@ class Server:
 
     async def _end_leftover_processes(self) -> None:
         """Before any run resumes, so that a tool's old processes cannot work beside its new ones."""
-        if count := await end_marked(lambda mark: mark.startswith(f"{self.server_id}:")):
+        if count := await end_marked(lambda mark: mark.startswith(f"{self._runtime.mark}:")):
             log.warning("ended %d processes that tools of the previous server had left", count)
 
     def _announce(self) -> None:

@@ -1,5 +1,6 @@
 """A run whose server dies or stops. Leaving an `agent` block is a crash; `ServerProcess.kill` is a real one."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -274,3 +275,13 @@ async def test_a_repeatable_call_that_is_not_repeated_has_an_unknown_effect(fold
         await session.run(run.id).wait()
         [result] = await entries(session, "tool_result")
     assert result["effectUnknown"]
+
+
+async def test_serving_a_copy_of_a_live_store_leaves_the_originals_processes_alone(folder):
+    script = [calling("bash", command=BLOCKS)]
+    async with agent(folder, script) as session:
+        await session.prompt("Go")
+        await until(session, tool_says("started"))
+        shutil.copytree(folder / "data", folder / "copy/data")
+        async with agent(folder / "copy", script):
+            assert is_alive(int((folder / "work/pid").read_text()))

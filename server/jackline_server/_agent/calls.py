@@ -151,7 +151,9 @@ class Calls:
         self._check()
         try:
             self._check_policy(execution)
-            await execution.pass_gate()
+            with work.interruptible(by_drain=True):
+                await execution.pass_gate()
         except ToolError as error:
             return result_entry(call, f"{text} {error}", effect_unknown=unknown)
+        self._check()
         return execution

@@ -37,7 +37,7 @@ class Runtime:
         self.settings = msgspec.structs.replace(settings, workspace=str(workspace), model=model)
         self.toolbox = Toolbox(tools)
         self.hooks = hooks
-        self.mark = ""  # "<server id>:<epoch>", known once the store is open
+        self.mark = ""  # starts the mark of each tool's processes; known once the store is open
         self._providers = {} if model is None else {model: open_provider(model, settings.base_url, os.environ)}
         self._windows: dict[Provider, int | None] = {}
 

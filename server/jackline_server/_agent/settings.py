@@ -44,7 +44,7 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     compact_at: Annotated[_Share, about("The share of the window at which the context is compacted.")] = 0.8
     pinned: Annotated[_Pinned, about("A constraint that the model always sees word for word.")] = []
     max_prompt_bytes: Annotated[int, Meta(ge=1, le=15 * MIB), about("Bytes in a prompt with its images.")] = 8 * MIB
-    max_queued: Annotated[Count, about("Inputs that wait in a session.")] = 100
+    max_queued: Annotated[int, Meta(ge=1, le=200), about("Inputs that wait in a session.")] = 100
     max_tool_output: Annotated[int, Meta(ge=1024), about("Bytes of a tool's output that the model gets.")] = 32 * 1024
     max_tool_file: Annotated[Count, about("Bytes of a tool's output that are kept in a file.")] = 64 * MIB
 

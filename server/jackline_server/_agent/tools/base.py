@@ -34,7 +34,7 @@ class ToolContext:
     seen_files: Mapping[str, str]  # real path to SHA-256, as this session last read or wrote it
     record_intent: Callable[[dict[str, Any]], Awaitable[None]]  # stores what `settle` will need
     run_nursery: trio.Nursery  # cancelled when the run ends: owns what outlives the call
-    process_mark: str  # "<server id>:<epoch>:<idempotency key>", for the processes that the call starts
+    process_mark: str  # put in the environment of the processes that the call starts, so that they can be found
 
 
 @dataclass(frozen=True, slots=True)
