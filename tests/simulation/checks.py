@@ -71,7 +71,10 @@ def _check_runs(history, deaths, entries):
         said = [abort.results[0] for abort in aborts if abort.args == [run_id]]
         aborted = any(result["status"] == "running" or result["stopReason"] == "aborted" for result in said)
         finished = bool(answers) and answers[-1]["finish"] == "stop"
-        true = {"complete": finished and not aborted, "aborted": aborted, "interrupted": deaths > 3}
+        # An abort can come too late: the last answer was whole, though perhaps not yet stored.
+        abort_at = min((entry["id"] for entry in _of(own, "abort")), default=ends[0]["id"])
+        went_on = sum(entry["id"] > abort_at for entry in _of(own, "assistant", "tool_start")) > 1
+        true = {"complete": finished and not went_on, "aborted": aborted, "interrupted": deaths > 3}
         require(true.get(reason), 6, f"run {run_id} ended as {reason}, which is not what happened")
         heard = [entry["inputId"] for entry in _of(own, "user", "dropped")]
         for steering in (entry for entry in _of(own, "queued") if entry["kind"] == "steer"):
