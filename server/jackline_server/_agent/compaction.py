@@ -28,6 +28,7 @@ _PIECE = 0.45
 _SUMMARY = 0.25
 _WORTH_IT = 0.1
 _UNKNOWN_WINDOW = 128_000
+_SMALL_WINDOW = 8000  # an overflow shows that the window is not what we thought
 _SMALLEST_PIECE = 200  # tokens
 
 
@@ -49,7 +50,7 @@ async def compact(work: Work, trigger: Trigger, instructions: str = "") -> bool:
     window = await work.runtime.window(work.settings) or _UNKNOWN_WINDOW
     held = sum(item.tokens for item in context.items)
     # The estimate can be far below the provider's count, so what is kept is also a share of what is there.
-    cut = cut_point(context.items, _RECENT * min(window, held))
+    cut = cut_point(context.items, _RECENT * min(_SMALL_WINDOW if trigger == "overflow" else window, window, held))
     old, kept = context.items[:cut], context.items[cut:]
     if not old or context.first_request is None:
         return False
