@@ -1,7 +1,8 @@
 """The Jackline server, and what is needed to give it tools, hooks and services of your own."""
 
-from ._agent.hooks import Hooks, ToolUse
-from ._agent.tools.base import ToolContext, ToolError, ToolResult
+from ._agent.hooks import Hooks, ModelRequest, ToolUse
+from ._agent.tools.base import ToolContext, ToolError, ToolResult, Verification
+from ._agent.tools.function import tool
 from ._hosting.change import Change
 from ._hosting.errors import ServiceError
 from ._hosting.service import Service, read, transactional
@@ -13,6 +14,7 @@ from ._settings import Settings
 __all__ = [
     "Change",
     "Hooks",
+    "ModelRequest",
     "Server",
     "Service",
     "ServiceError",
@@ -24,6 +26,8 @@ __all__ = [
     "ToolError",
     "ToolResult",
     "ToolUse",
+    "Verification",
     "read",
+    "tool",
     "transactional",
 ]

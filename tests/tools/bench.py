@@ -7,7 +7,7 @@ import msgspec
 import psutil
 import trio
 
-from jackline_server._agent.tools.base import ToolContext
+from jackline_server._agent.tools.base import CallContext
 from jackline_server._agent.tools.builtin import builtin_tools
 from jackline_server._agent.tools.output import Output
 
@@ -25,7 +25,7 @@ class Bench:
 
     def context(self, **changes):
         key = uuid.uuid4().hex
-        context = ToolContext(
+        context = CallContext(
             session_id="session",
             workspace=self.workspace,
             idempotency_key=key,

@@ -8,7 +8,7 @@ from jackline_server._agent.tools.base import ToolError
 
 
 async def test_the_tools_have_a_fixed_order_and_described_strict_arguments(bench):
-    assert list(bench.tools) == ["read", "write", "edit", "bash"]
+    assert list(bench.tools) == ["read", "list", "search", "write", "edit", "bash"]
     for tool in bench.tools.values():
         (schema,) = msgspec.json.schema(tool.arguments)["$defs"].values()
         assert schema["additionalProperties"] is False

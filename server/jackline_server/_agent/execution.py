@@ -1,5 +1,6 @@
 """One tool call, from its start to the entry for its result."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,14 +12,16 @@ from jackline_protocol import _entries as e
 from .._hosting.errors import log_failure
 from .hooks import ToolUse
 from .progress import Call
-from .tools.base import ToolContext, ToolError, ToolResult
-from .tools.output import Output, printable
+from .tools.base import CallContext, Outcome, ToolError, ToolResult, Verification
+from .tools.output import HeldOutput, Output, printable
 from .work import Work
 
 _SETTLE_TIMEOUT = 30.0
 _SETTLE_TIMEOUT_AFTER_ABORT = 3.0
 _MAX_DIFF = 256 * 1024
 _MAX_NOTE = 2000
+_UNKNOWN = "Its effect is unknown."
+_WITHHELD = "[withheld by the server's hook]"
 
 
 def result_entry(call: Call, text: str, *, is_error: bool = True, effect_unknown: bool = False) -> e.ToolEnd:
@@ -37,16 +40,18 @@ class Execution:
         self._arguments = arguments
         self._use = ToolUse(work.session.id, work.run.id, self.tool.name, msgspec.to_builtins(arguments))
         folder = work.session.folder / "output"
-        self._context = ToolContext(
+        self._output = Output(
+            folder / f"{call.key}.txt",
+            lambda text: work.live.output(call.request.id, text),
+            excerpt_bytes=work.settings.max_tool_output,
+            file_bytes=work.settings.max_tool_file,
+        )
+        self._held = HeldOutput()
+        self._context = CallContext(
             session_id=work.session.id,
             workspace=workspace,
             idempotency_key=call.key,
-            output=Output(
-                folder / f"{call.key}.txt",
-                lambda text: work.live.output(call.request.id, text),
-                excerpt_bytes=work.settings.max_tool_output,
-                file_bytes=work.settings.max_tool_file,
-            ),
+            output=self._output if work.runtime.hooks.after_tool is None else self._held,
             output_folder=folder,
             seen_files=work.progress.seen_files,
             record_intent=lambda intent: work.record(e.ToolIntent(call_id=call.request.id, intent=intent)),
@@ -77,11 +82,12 @@ class Execution:
         if stop := self._work.interruption():
             return result_entry(self.call, f"Not run. The run ended ({stop.reason}).")
         started = trio.current_time()
-        result = None
+        result: Outcome | None = None
         with self._work.interruptible(by_drain=False):
             result = await self._outcome()
+            result = _checked(result, await self._verify(_SETTLE_TIMEOUT))
         if result is None:
-            result = await self._after_interruption()
+            result = Outcome.of(await self._after_interruption())
         return await self._entry(result, trio.current_time() - started)
 
     async def settle(self) -> e.ToolEnd | Literal["not_done", "unknown"]:
@@ -89,34 +95,43 @@ class Execution:
         outcome = await self._settled(_SETTLE_TIMEOUT)
         return await self._entry(outcome, 0) if isinstance(outcome, ToolResult) else outcome
 
-    async def _outcome(self) -> ToolResult:
+    async def _outcome(self) -> Outcome:
         try:
-            result = await self.tool.run(self._context, self._arguments)
+            return Outcome.of(await self.tool.run(self._context, self._arguments))
         except ToolError as error:
-            result = ToolResult(str(error), is_error=True)
+            return Outcome(str(error), is_error=True)
         except Exception as error:
             log_failure(f"the tool {self.tool.name}", error)
             unknown = self.tool.risk != "read"
             text = f"{self.tool.name} failed with {type(error).__name__}: {error}"
-            result = ToolResult(text + "\nIts effect is unknown." * unknown, is_error=True, effect_unknown=unknown)
+            return Outcome(text + f"\n{_UNKNOWN}" * unknown, is_error=True, effect_unknown=unknown)
+
+    async def _verify(self, timeout: float) -> Verification | None:
+        problem = f"It gave no answer in {timeout:g} s."
         try:
-            return await self._work.runtime.hooks.after_tool(self._use, result)
+            with trio.move_on_after(timeout):
+                return await self.tool.verify(self._context, self._arguments)
         except Exception as error:
-            log_failure("the after_tool hook", error)
-            text = f"The call ran, but its result is withheld: the server's hook failed with {type(error).__name__}."
-            return ToolResult(text, is_error=True, files=result.files)
+            log_failure(f"verifying the tool {self.tool.name}", error)
+            problem = f"It failed with {type(error).__name__}."
+        return Verification(source=f"the verification of {self.tool.name}", answer=problem, confirmed=None)
 
     async def _after_interruption(self) -> ToolResult:
         outcome = await self._settled(_SETTLE_TIMEOUT_AFTER_ABORT)
         if isinstance(outcome, ToolResult):
             return outcome
         why = "the run was aborted" if self._work.run.aborting else "the run's time was up"
-        unknown = outcome == "unknown" or self.may_have_acted
-        effect = "Its effect is unknown." if unknown else "It changed nothing."
-        return ToolResult(f"\n[Stopped because {why}. {effect}]", is_error=True, effect_unknown=unknown)
+        unknown = outcome == "unknown" or self.may_have_acted or (self.tool.may_linger and self.tool.risk != "read")
+        effect = _UNKNOWN if unknown else "It changed nothing."
+        return Outcome(f"\n[Stopped because {why}. {effect}]", is_error=True, effect_unknown=unknown)
 
     async def _settled(self, timeout: float) -> ToolResult | Literal["not_done", "unknown"]:
         if self.tool.risk == "read":
+            return "not_done"
+        found = await self._verify(timeout)
+        if found is not None and found.confirmed:
+            return Outcome(f"The call was cut off, and its response is lost. {_finding(found)}", verification=found)
+        if found is not None and found.confirmed is False:
             return "not_done"
         try:
             with trio.move_on_after(timeout):
@@ -125,9 +140,32 @@ class Execution:
             log_failure(f"settling the tool {self.tool.name}", error)
         return "unknown"
 
-    async def _entry(self, result: ToolResult, seconds: float) -> e.ToolEnd:
-        await self._context.output.write(result.text)
-        captured = await self._context.output.finish()
+    async def _filtered(self, result: Outcome) -> Outcome:
+        """Every result passes here, however its call ended, so nothing gets round the hook."""
+        work = self._work
+        if (hook := work.runtime.hooks.after_tool) is None:
+            return result
+        given = ToolResult(self._held.take() + result.text, is_error=result.is_error)
+        withheld = "The call ran, but its result is withheld: the server's hook {}."
+        told = ToolResult(withheld.format("was cut off"), is_error=True)
+        ending = work.interruption() is not None
+        try:
+            with trio.move_on_after(_SETTLE_TIMEOUT_AFTER_ABORT) if ending else work.interruptible(by_drain=False):
+                told = await hook(self._use, given)
+            if not isinstance(told, ToolResult) or not isinstance(told.text, str):
+                raise TypeError("after_tool must return a ToolResult")
+        except Exception as error:
+            log_failure("the after_tool hook", error)
+            told = ToolResult(withheld.format(f"failed with {type(error).__name__}"), is_error=True)
+        if told.text != given.text:  # what the hook took out may be in these too
+            found = result.verification and replace(result.verification, answer=_WITHHELD)
+            result = replace(result, diff=None, verification=found)
+        return replace(result, text=told.text, is_error=bool(told.is_error))
+
+    async def _entry(self, own: ToolResult, seconds: float) -> e.ToolEnd:
+        result = await self._filtered(Outcome.of(own))
+        await self._output.write(result.text)
+        captured = await self._output.finish()
         verification = result.verification and e.Verification(
             source=_capped(result.verification.source, _MAX_NOTE),
             answer=_capped(result.verification.answer, _MAX_NOTE),
@@ -147,6 +185,25 @@ class Execution:
             verification=verification,
             latency_ms=round(seconds * 1000),
         )
+
+
+def _checked(result: Outcome, found: Verification | None) -> Outcome:
+    """The model hears of a verification unless it only bears out what the tool said."""
+    if found is None:
+        return result
+    result = replace(result, verification=found)
+    if found.confirmed is None:
+        return replace(result, text=f"{result.text}\n[{_finding(found)}]")
+    if found.confirmed != result.is_error and not result.effect_unknown:
+        return result
+    text = result.text.removesuffix(f"\n{_UNKNOWN}")
+    return replace(result, text=f"{text}\n[{_finding(found)}]", is_error=not found.confirmed, effect_unknown=False)
+
+
+def _finding(found: Verification) -> str:
+    verdict = {True: "shows that it took", False: "shows that it did not take", None: "cannot tell whether it took"}
+    source, answer = _capped(found.source, _MAX_NOTE), _capped(found.answer, _MAX_NOTE)
+    return f"A check {verdict[found.confirmed]} effect. Source: {source}. Answer: {answer}"
 
 
 def _capped(text: str, limit: int) -> str:

@@ -1,9 +1,10 @@
 """Where a user's code steps into a run."""
 
+import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from .models.base import ModelRequest
+from .models import base as models
 from .tools.base import ToolResult
 
 
@@ -17,6 +18,18 @@ class ToolUse:
     arguments: dict[str, Any]
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelRequest:
+    """A copy of what a model is about to be asked.
+
+    Each message has `role` (user, assistant or tool) and `text`. An assistant's also has `toolCalls`.
+    """
+
+    purpose: Literal["turn", "summary"]
+    system: str
+    messages: list[dict[str, Any]]
+
+
 class Hooks:
     """Subclass this, and override what you need. One instance serves every session."""
 
@@ -24,7 +37,10 @@ class Hooks:
         """A gate, ahead of any approval. Any exception blocks the call; a `ToolError` tells the model why."""
 
     async def after_tool(self, use: ToolUse, result: ToolResult) -> ToolResult:
-        """Return the result to record. If this raises, the result is withheld and the model is told that it ran."""
+        """Return the result to record. If this raises, the result is withheld and the model is told that it ran.
+
+        With this hook, no output is streamed or stored until it has returned.
+        """
         return result
 
     async def before_model(self, session_id: str, request: ModelRequest) -> None:
@@ -32,3 +48,31 @@ class Hooks:
 
     async def after_model(self, session_id: str, entry: dict[str, Any]) -> None:
         """Sees each answer and each failed attempt, once it is stored. An exception is logged."""
+
+
+class HookCaller:
+    """The loop's side of the hooks. It keeps the loop's own types from users, and costs nothing for an unused hook."""
+
+    def __init__(self, hooks: Hooks) -> None:
+        self.before_tool, self.after_model = hooks.before_tool, hooks.after_model
+        self.after_tool = hooks.after_tool if _overrides(hooks, "after_tool") else None
+        self._before_model = hooks.before_model if _overrides(hooks, "before_model") else None
+
+    async def before_model(self, session_id: str, request: models.ModelRequest) -> None:
+        if self._before_model is not None:
+            system = "\n\n".join(filter(None, (request.system, request.situation)))
+            messages = [_plain(message) for message in request.messages]
+            await self._before_model(
+                session_id, ModelRequest(purpose=request.purpose, system=system, messages=messages)
+            )
+
+
+def _overrides(hooks: Hooks, name: str) -> bool:
+    return getattr(getattr(hooks, name), "__func__", None) is not getattr(Hooks, name)
+
+
+def _plain(message: models.Message) -> dict[str, Any]:
+    if isinstance(message, models.AssistantMessage):
+        calls = [{"name": call.name, "arguments": copy.deepcopy(call.arguments)} for call in message.tool_calls]
+        return {"role": "assistant", "text": message.text, "toolCalls": calls}
+    return {"role": "tool" if isinstance(message, models.ToolMessage) else "user", "text": message.text}

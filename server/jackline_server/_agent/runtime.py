@@ -11,7 +11,7 @@ import trio
 from jackline_protocol._entries import Usage
 
 from .._hosting.errors import ServiceError
-from .hooks import Hooks
+from .hooks import HookCaller, Hooks
 from .models import prices
 from .models.base import Provider
 from .models.registry import default_model, open_provider
@@ -36,7 +36,7 @@ class Runtime:
         model = settings.model or default_model(os.environ)
         self.settings = msgspec.structs.replace(settings, workspace=str(workspace), model=model)
         self.toolbox = Toolbox(tools)
-        self.hooks = hooks
+        self.hooks = HookCaller(hooks)
         self.mark = ""  # starts the mark of each tool's processes; known once the store is open
         self._providers = {} if model is None else {model: open_provider(model, settings.base_url, os.environ)}
         self._windows: dict[Provider, int | None] = {}

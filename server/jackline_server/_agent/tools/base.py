@@ -8,8 +8,6 @@ from typing import Any, Generic, Literal, TypeVar
 
 import trio
 
-from jackline_protocol._entries import Verification
-
 from .output import Output
 
 ArgumentsT = TypeVar("ArgumentsT")
@@ -22,13 +20,19 @@ class ToolError(Exception):
     """The call failed, and the message tells the model why and what to try."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ToolContext:
     """One call's view of its session."""
 
     session_id: str
     workspace: Path  # absolute, with symlinks resolved
     idempotency_key: str  # the same each time this call is tried, across restarts
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CallContext(ToolContext):
+    """What built-in tools get besides."""
+
     output: Output  # what is written here streams to watchers and becomes the result's text
     output_folder: Path  # where the session's long outputs are kept; `read` may page them
     seen_files: Mapping[str, str]  # real path to SHA-256, as this session last read or wrote it
@@ -39,14 +43,33 @@ class ToolContext:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """`text` is added to whatever the tool wrote to its output."""
+    """What the model is told."""
 
     text: str = ""
-    is_error: bool = False
+    is_error: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verification:
+    """What was read (`source`), what it said (`answer`), and whether the call took effect (None: cannot tell)."""
+
+    source: str
+    answer: str
+    confirmed: bool | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Outcome(ToolResult):
+    """A result with all that is recorded beside it. `text` is added to whatever the tool wrote to its output."""
+
     diff: str | None = None  # for people; never sent to the model
     files: Mapping[str, str] = field(default_factory=dict)  # updates `seen_files`
     verification: Verification | None = None
     effect_unknown: bool = False  # it failed at a point where it may have acted
+
+    @staticmethod
+    def of(result: ToolResult) -> "Outcome":
+        return result if isinstance(result, Outcome) else Outcome(result.text, is_error=result.is_error)
 
 
 class Tool(abc.ABC, Generic[ArgumentsT]):
@@ -57,17 +80,22 @@ class Tool(abc.ABC, Generic[ArgumentsT]):
     arguments: type[ArgumentsT]  # a msgspec Struct: gives the schema and checks the model's arguments
     risk: Risk = "execute"
     repeatable: bool = False  # safe to run again after a crash
+    may_linger: bool = False  # its work can go on after it is cancelled
 
     @abc.abstractmethod
-    async def run(self, context: ToolContext, arguments: ArgumentsT) -> ToolResult:
+    async def run(self, context: CallContext, arguments: ArgumentsT) -> ToolResult:
         """Do the work. On cancellation, stop it, and leave the output so far in `context.output`."""
 
-    async def preview(self, context: ToolContext, arguments: ArgumentsT) -> str | None:
+    async def preview(self, context: CallContext, arguments: ArgumentsT) -> str | None:
         """What a person is shown to approve, such as a diff. A `ToolError` fails the call without asking."""
         return None
 
+    async def verify(self, context: CallContext, arguments: ArgumentsT) -> Verification | None:
+        """Look at the world to see whether the call took effect. None if this tool has no way to."""
+        return None
+
     async def settle(
-        self, context: ToolContext, arguments: ArgumentsT, intent: dict[str, Any] | None
+        self, context: CallContext, arguments: ArgumentsT, intent: dict[str, Any] | None
     ) -> ToolResult | Literal["not_done", "unknown"]:
         """After a call was cut off: its result if it took effect. `intent` is what it recorded, if anything."""
         return "not_done" if self.repeatable else "unknown"

@@ -5,7 +5,7 @@ from typing import Annotated
 import trio
 from msgspec import Meta, Struct
 
-from .base import Tool, ToolContext, ToolError, ToolResult
+from .base import CallContext, Tool, ToolError, ToolResult
 from .processes import end_marked
 from .shell import Shell
 
@@ -31,17 +31,17 @@ class Bash(Tool[BashArguments]):
         "Run a command with bash, and get its stdout and stderr together. Each call starts afresh in the workspace. "
         "A process put in the background lives until you give your final answer; what it prints after the call is "
         "lost, so redirect that to a file. Do not use it for programs that need a terminal or typed input, "
-        "nor to read or change a text file: use read, edit or write."
+        "nor for what read, list, search, edit or write can do."
     )
     arguments = BashArguments
 
     def __init__(self) -> None:
         self._runs: dict[trio.Nursery, list[Shell]] = {}
 
-    async def preview(self, context: ToolContext, arguments: BashArguments) -> str:
+    async def preview(self, context: CallContext, arguments: BashArguments) -> str:
         return _checked(arguments.command)
 
-    async def run(self, context: ToolContext, arguments: BashArguments) -> ToolResult:
+    async def run(self, context: CallContext, arguments: BashArguments) -> ToolResult:
         shell = await Shell.start(_checked(arguments.command), context.workspace, context.process_mark)
         try:
             status = await shell.wait(context.output, arguments.timeout)

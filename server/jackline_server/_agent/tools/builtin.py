@@ -6,6 +6,7 @@ from .base import Tool
 from .bash import Bash
 from .change import PathLocks
 from .edit import Edit
+from .find import List, Search
 from .read import Read
 from .write import Write
 
@@ -13,4 +14,4 @@ from .write import Write
 def builtin_tools() -> list[Tool[Any]]:
     """Call it once for a server: the tools share its file locks. The order is fixed, for the prompt cache."""
     locks = PathLocks()
-    return [Read(), Write(locks), Edit(locks), Bash()]
+    return [Read(), List(), Search(), Write(locks), Edit(locks), Bash()]

@@ -12,7 +12,7 @@ import trio
 from msgspec import Struct
 
 from .atomic import replace_file
-from .base import Tool, ToolContext, ToolError, ToolResult
+from .base import CallContext, Outcome, Tool, ToolError
 from .encoding import MAX_FILE_BYTES, Encoding
 from .lines import unified_diff
 from .output import printable
@@ -43,14 +43,14 @@ class ChangeTool(Tool[ChangeT]):
         self._locks = locks
 
     @abc.abstractmethod
-    def revise(self, context: ToolContext, arguments: ChangeT, path: Path, text: str | None) -> str:
+    def revise(self, context: CallContext, arguments: ChangeT, path: Path, text: str | None) -> str:
         """The file's new text, given its present one, if any. Runs on a thread."""
 
-    async def preview(self, context: ToolContext, arguments: ChangeT) -> str:
+    async def preview(self, context: CallContext, arguments: ChangeT) -> str:
         name = arguments.path
         return await on_thread(name, lambda: self._plan(context, arguments, resolve(name, context.workspace)).diff)
 
-    async def run(self, context: ToolContext, arguments: ChangeT) -> ToolResult:
+    async def run(self, context: CallContext, arguments: ChangeT) -> Outcome:
         name = arguments.path
         path = await on_thread(name, lambda: resolve(name, context.workspace))
         async with self._locks.setdefault(path, trio.Lock()):
@@ -62,8 +62,8 @@ class ChangeTool(Tool[ChangeT]):
         return _result(name, intent, plan.diff)
 
     async def settle(
-        self, context: ToolContext, arguments: ChangeT, intent: dict[str, Any] | None
-    ) -> ToolResult | Literal["not_done", "unknown"]:
+        self, context: CallContext, arguments: ChangeT, intent: dict[str, Any] | None
+    ) -> Outcome | Literal["not_done", "unknown"]:
         if intent is None:
             return "not_done"
         name, path = arguments.path, Path(intent["path"])
@@ -76,7 +76,7 @@ class ChangeTool(Tool[ChangeT]):
             return "unknown"
         return "not_done" if now == intent["before"] else "unknown"
 
-    def _plan(self, context: ToolContext, arguments: ChangeT, path: Path) -> _Plan:
+    def _plan(self, context: CallContext, arguments: ChangeT, path: Path) -> _Plan:
         name = arguments.path
         data = _load(path, name)
         before = _hash(data)
@@ -94,14 +94,14 @@ class ChangeTool(Tool[ChangeT]):
         return _Plan(data, before, _hash(data), unified_diff(str(path.relative_to(context.workspace)), old, new))
 
 
-def _apply(context: ToolContext, name: str, path: Path, plan: _Plan) -> None:
+def _apply(context: CallContext, name: str, path: Path, plan: _Plan) -> None:
     # The lock does not hold back editors and shells, and recording the intent took time.
     if resolve(name, context.workspace) != path or _hash(_load(path, name)) != plan.before:
         raise ToolError(f"{name} was changed by something else just now; read it again first")
     replace_file(path, plan.data, _draft(context, path))
 
 
-def _draft(context: ToolContext, path: Path) -> Path:
+def _draft(context: CallContext, path: Path) -> Path:
     """Named after the call, so that `settle` finds one that a crash left."""
     call = hashlib.sha256(printable(f"{context.session_id}:{context.idempotency_key}:{path}").encode())
     return path.with_name(f".jackline-{call.hexdigest()[:16]}.tmp")
@@ -119,8 +119,8 @@ def _hash(data: bytes | None) -> str | None:
     return None if data is None else hashlib.sha256(data).hexdigest()
 
 
-def _result(name: str, intent: dict[str, Any], diff: str | None) -> ToolResult:
+def _result(name: str, intent: dict[str, Any], diff: str | None) -> Outcome:
     files = {intent["path"]: intent["after"]}
     if intent["before"] == intent["after"]:
-        return ToolResult(f"{name} already has this content; nothing changed.", files=files)
-    return ToolResult(f"{'Changed' if intent['before'] else 'Created'} {name}.", diff=diff, files=files)
+        return Outcome(f"{name} already has this content; nothing changed.", files=files)
+    return Outcome(f"{'Changed' if intent['before'] else 'Created'} {name}.", diff=diff, files=files)

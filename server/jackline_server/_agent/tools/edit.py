@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from jackline_protocol._text import clean_text
 
-from .base import ToolContext, ToolError
+from .base import CallContext, ToolError
 from .change import ChangeArguments, ChangeTool
 from .lines import end_of, keep_line_ends, split, with_lf
 from .output import printable
@@ -33,7 +33,7 @@ class Edit(ChangeTool[EditArguments]):
     )
     arguments = EditArguments
 
-    def revise(self, context: ToolContext, arguments: EditArguments, path: Path, text: str | None) -> str:
+    def revise(self, context: CallContext, arguments: EditArguments, path: Path, text: str | None) -> str:
         if text is None:
             raise no_such_file(path, arguments.path, context.workspace)
         old, new = with_lf(clean_text(arguments.old_text)), clean_text(arguments.new_text)

@@ -14,6 +14,7 @@ from jackline_protocol._text import clean_text
 EXCERPT_BYTES = 32 * 1024
 _BATCH = 1024 * 1024
 _LIVE_CHARACTERS = 4096
+_HELD_BYTES = 8 * 1024 * 1024
 
 
 def printable(text: str) -> str:
@@ -115,6 +116,29 @@ class Output:
         marker = printable(f"\n[... {note} ...]\n")
         half = max(0, self._excerpt_bytes - len(marker.encode())) // 2
         return _whole_characters(self._head[:half]) + marker + _whole_characters(self._tail[len(self._tail) - half :])
+
+
+class HeldOutput(Output):
+    """Keeps what a tool writes in memory, from watchers and from the disk, until a hook has seen it."""
+
+    def __init__(self) -> None:
+        super().__init__(Path(os.devnull), lambda text: None)
+        self._held = bytearray()
+
+    async def write(self, data: bytes | str) -> None:
+        data = printable(data).encode() if isinstance(data, str) else data
+        self._held += data[: _HELD_BYTES - len(self._held)]
+        self._size += len(data)
+        await trio.lowlevel.checkpoint()
+
+    def take(self) -> str:
+        held, size = self._held, self._size
+        self._held, self._size = bytearray(), 0
+        if size == len(held):
+            return held.decode(errors="replace")
+        # Whole lines only: a hook would not know half of a secret.
+        lines = held[: held.rfind(b"\n") + 1].decode(errors="replace")
+        return f"{lines}[... Of {size:,} bytes, only whole lines in the first {_HELD_BYTES >> 20} MiB are kept ...]\n"
 
 
 def _whole_characters(data: bytes) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, TextIO
 import trio
 from msgspec import Meta, Struct
 
-from .base import Tool, ToolContext, ToolError, ToolResult
+from .base import CallContext, Outcome, Tool, ToolError
 from .encoding import MAX_FILE_BYTES, Encoding
 from .output import EXCERPT_BYTES, printable
 from .paths import PathArgument, is_present, no_such_file, on_thread, resolve
@@ -27,17 +27,17 @@ class Read(Tool[ReadArguments]):
     description = (
         "Read a text file in the workspace, or the file that holds a tool's long output. A long file comes a page "
         "at a time, with a closing note in brackets that gives the next offset. "
-        "Do not use it for directories or binary files, or to search many files: use bash."
+        "Do not use it for a folder (use list), to look through many files (use search), or for binary files."
     )
     arguments = ReadArguments
     risk = "read"
     repeatable = True
 
-    async def run(self, context: ToolContext, arguments: ReadArguments) -> ToolResult:
+    async def run(self, context: CallContext, arguments: ReadArguments) -> Outcome:
         return await on_thread(arguments.path, lambda: _read(context, arguments))
 
 
-def _read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
+def _read(context: CallContext, arguments: ReadArguments) -> Outcome:
     name = arguments.path
     path = resolve(name, context.workspace, context.output_folder)
     if not is_present(path, name):
@@ -51,7 +51,7 @@ def _read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
         source.seek(len(encoding.mark))
         with io.TextIOWrapper(source, encoding.codec, "replace") as text:
             page = _page(text, max(arguments.offset, 1), arguments.limit)
-    return ToolResult(page, files={str(path): hashlib.sha256(data).hexdigest()} if whole else {})
+    return Outcome(page, files={str(path): hashlib.sha256(data).hexdigest()} if whole else {})
 
 
 def _page(text: TextIO, first: int, limit: int) -> str:

@@ -28,6 +28,9 @@ class _AskHumanArguments(Struct, forbid_unknown_fields=True):
 
 class Toolbox:
     def __init__(self, added: Sequence[Tool[Any]]) -> None:
+        for each in added:
+            if not isinstance(each, Tool):
+                raise ValueError(f"{getattr(each, '__name__', each)!r} is not a tool; put @tool on the function")
         # The order never depends on how the tools were given, so the prompt cache holds.
         tools = [*builtin_tools(), *sorted(added, key=lambda tool: tool.name)]
         self.tools = {tool.name: tool for tool in tools}

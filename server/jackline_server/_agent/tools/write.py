@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from jackline_protocol._text import clean_text
 
-from .base import ToolContext
+from .base import CallContext
 from .change import ChangeArguments, ChangeTool
 from .lines import keep_line_ends
 
@@ -24,5 +24,5 @@ class Write(ChangeTool[WriteArguments]):
     )
     arguments = WriteArguments
 
-    def revise(self, context: ToolContext, arguments: WriteArguments, path: Path, text: str | None) -> str:
+    def revise(self, context: CallContext, arguments: WriteArguments, path: Path, text: str | None) -> str:
         return keep_line_ends(text or "", clean_text(arguments.content))

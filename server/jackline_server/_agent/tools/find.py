@@ -1,0 +1,102 @@
+"""The `list` and `search` tools.
+
+Their work is done in another process: a regular expression, or a pattern in a .gitignore, can take for ever,
+and on a thread it would hold the interpreter's lock and could not be stopped.
+"""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+import trio
+from msgspec import Meta, Struct
+
+from .base import CallContext, Tool, ToolError, ToolResult
+from .environment import command_environment
+from .paths import no_such_file, on_thread, resolve
+
+SECONDS = 20.0
+_PROCESSES = 4
+_SCANNER = str(Path(__file__).with_name("scanner.py"))
+
+
+class _Where(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
+    path: Annotated[str, Meta(max_length=4096, description="Where to look: the workspace unless given.")] = "."
+    glob: Annotated[
+        str, Meta(max_length=1000, description="Only files that match this, such as *.py or src/**/test_*.py.")
+    ] = ""
+    limit: Annotated[int, Meta(ge=1, le=5000, description="The most results to show.")] = 200
+
+
+class ListArguments(_Where, kw_only=True):
+    depth: Annotated[int, Meta(ge=0, description="Levels of folders to show; 0 for all.")] = 0
+
+
+class SearchArguments(_Where, kw_only=True):
+    pattern: Annotated[
+        str, Meta(min_length=1, max_length=2000, description="A Python regular expression, tried on each line.")
+    ]
+    ignore_case: Annotated[bool, Meta(description="Whether upper and lower case match each other.")] = False
+
+
+_WhereT = TypeVar("_WhereT", bound=_Where)
+
+
+class _Scan(Tool[_WhereT]):
+    risk = "read"
+    repeatable = True
+
+    def __init__(self) -> None:
+        self._processes = trio.CapacityLimiter(_PROCESSES)
+
+    async def run(self, context: CallContext, arguments: _WhereT) -> ToolResult:
+        start = await on_thread(arguments.path, lambda: _start(arguments.path, context))
+        job = msgspec.to_builtins(arguments) | {"path": str(start), "root": str(context.workspace), "seconds": SECONDS}
+        async with self._processes:
+            done = await trio.run_process(
+                [sys.executable, "-P", _SCANNER],  # -P and the folder: nothing is imported from a workspace
+                cwd="/",
+                env=command_environment(),
+                stdin=json.dumps(job).encode(),
+                capture_stdout=True,
+                capture_stderr=True,
+                check=False,
+                start_new_session=True,
+            )
+        text = done.stdout.decode(errors="replace")
+        if done.returncode == -signal.SIGALRM:
+            raise ToolError(f"{text}[Stopped after {SECONDS:g} s. Use a simpler pattern or a narrower path.]")
+        if done.returncode:
+            raise ToolError(
+                done.stderr.decode(errors="replace").strip()[-500:] or f"{self.name} was ended from outside"
+            )
+        return ToolResult(text)
+
+
+def _start(name: str, context: CallContext) -> Path:
+    path = resolve(name, context.workspace, context.output_folder)
+    if not path.exists():
+        raise no_such_file(path, name, context.workspace)
+    return path
+
+
+class List(_Scan[ListArguments]):
+    name = "list"
+    description = (
+        "List the files and folders in the workspace, nearest first, or find files by name with a glob. What "
+        ".gitignore names is left out, unless path points into it. Do not use it to look inside files: use search."
+    )
+    arguments = ListArguments
+
+
+class Search(_Scan[SearchArguments]):
+    name = "search"
+    description = (
+        "Find the lines that match a regular expression in the workspace's text files, as path:line:text. What "
+        ".gitignore names is left out, unless path points into it. Do not use it to find files by name (use list) "
+        "or to see a whole file (use read)."
+    )
+    arguments = SearchArguments

@@ -1,0 +1,152 @@
+"""The program behind `list` and `search`. It reads a job as JSON, and imports none of the server, to start fast."""
+
+import codecs
+import io
+import itertools
+import json
+import os
+import re
+import signal
+import sys
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+from pathspec import GitIgnoreSpec
+
+_FILE_BYTES = 64 * 1024 * 1024
+_SHOWN_CHARACTERS = 300
+_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+
+_Rules = list[tuple[Path, GitIgnoreSpec]]  # each .gitignore with its folder, innermost first
+
+
+def _text(path: Path) -> TextIO | None:
+    """None for a binary file, and for whatever is not a regular file."""
+    if path.is_symlink() or not path.is_file():
+        return None
+    if path.stat().st_size > _FILE_BYTES:
+        raise OSError("too large")
+    with path.open("rb") as file:
+        head = file.read(8192)
+    codec = next((codec for mark, codec in _MARKS.items() if head.startswith(mark)), None)
+    return None if codec is None and b"\0" in head else path.open(encoding=codec or "utf-8-sig", errors="replace")
+
+
+def _with_rules_of(folder: Path, outer: _Rules) -> _Rules:
+    patterns: list[Any] = []
+    with suppress(OSError, UnicodeError), _text(folder / ".gitignore") or io.StringIO() as file:
+        for line in file:
+            with suppress(ValueError, re.error):  # git passes over a bad pattern too
+                patterns += GitIgnoreSpec.from_lines([line.rstrip("\n")]).patterns
+    return [(folder, GitIgnoreSpec(patterns)), *outer] if patterns else outer
+
+
+def _is_ignored(path: Path, is_folder: bool, rules: _Rules) -> bool:
+    for folder, spec in rules:
+        if (ignored := spec.check_file(f"{path.relative_to(folder)}{'/' * is_folder}").include) is not None:
+            return ignored
+    return False
+
+
+class _Scanner:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self._job = job
+        self._root, self._start = Path(job["root"]), Path(job["path"])
+        self._glob = GitIgnoreSpec.from_lines([job["glob"].removeprefix("./")]) if job["glob"] else None
+        self.skipped: list[str] = []
+
+    def names(self) -> Iterator[str]:
+        return (self._name(path) + "/" * is_folder for path, is_folder in self._chosen())
+
+    def matches(self, pattern: re.Pattern[str]) -> Iterator[str]:
+        for path, _ in self._chosen():
+            try:
+                with _text(path) or io.StringIO() as file:
+                    for number, line in enumerate(file, 1):
+                        if found := pattern.search(line := line.rstrip("\n")):
+                            yield f"{self._name(path)}:{number}:{_around(line, found.start())}"
+            except (OSError, UnicodeError):
+                self.skipped.append(self._name(path))
+
+    def _name(self, path: Path) -> str:
+        name = str(path.relative_to(self._root) if path.is_relative_to(self._root) else path)
+        return name if name.isprintable() else json.dumps(name)
+
+    def _chosen(self) -> Iterator[tuple[Path, bool]]:
+        if not self._start.is_dir():
+            yield self._start, False
+            return
+        for path, is_folder in self._walk():
+            spellings = (str(path.relative_to(self._start)), self._name(path))
+            if self._glob is None or (not is_folder and any(map(self._glob.match_file, spellings))):
+                yield path, is_folder
+
+    def _walk(self) -> Iterator[tuple[Path, bool]]:
+        """Breadth first, so that a list that is cut short still shows the whole top. Links are not followed."""
+        pending = deque([(self._start, self._outer_rules(), 1)])
+        while pending:
+            folder, rules, depth = pending.popleft()
+            rules = _with_rules_of(folder, rules)
+            try:
+                entries = sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in os.scandir(folder))
+            except OSError:
+                self.skipped.append(self._name(folder))
+                continue
+            for name, is_folder in entries:
+                if name != ".git" and not _is_ignored(path := folder / name, is_folder, rules):
+                    yield path, is_folder
+                    if is_folder and depth != self._job.get("depth"):
+                        pending.append((path, rules, depth + 1))
+
+    def _outer_rules(self) -> _Rules:
+        rules: _Rules = []
+        for folder in reversed(self._start.parents):
+            if folder.is_relative_to(self._root):
+                rules = _with_rules_of(folder, rules)
+        return [] if _is_ignored(self._start, True, rules) else rules  # it was asked for by name
+
+
+def _around(line: str, index: int) -> str:
+    start = max(0, min(index - _SHOWN_CHARACTERS // 3, len(line) - _SHOWN_CHARACTERS))
+    stop = start + _SHOWN_CHARACTERS
+    return "..." * (start > 0) + line[start:stop] + "..." * (stop < len(line))
+
+
+def _say(line: str) -> None:
+    sys.stdout.buffer.write(line.encode(errors="replace") + b"\n")
+    sys.stdout.buffer.flush()  # the alarm leaves no time to
+
+
+def _main() -> None:
+    job = json.load(sys.stdin)
+    # The kernel ends this process, whatever it is doing and whether or not the server still lives.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    signal.setitimer(signal.ITIMER_REAL, job["seconds"])
+    try:
+        scanner = _Scanner(job)
+    except (ValueError, re.error) as error:
+        sys.exit(f"bad glob: {error}")
+    results = scanner.names()
+    if "pattern" in job:
+        try:
+            results = scanner.matches(re.compile(job["pattern"], re.IGNORECASE if job["ignoreCase"] else 0))
+        except (re.error, OverflowError, RecursionError) as error:
+            sys.exit(f"bad regular expression: {error}; put a backslash before a character that is meant as it is")
+    count = 0
+    for result in itertools.islice(results, job["limit"]):
+        _say(result)
+        count += 1
+    if not count:
+        _say("[Nothing found.]")
+    elif next(results, None) is not None:
+        _say(f"[Only the first {count} are shown. Narrow the path or the glob, or raise the limit.]")
+    if skipped := scanner.skipped:
+        _say(f"[Left out {len(skipped)}, unreadable or over {_FILE_BYTES >> 20} MiB: {', '.join(skipped[:5])}]")
+
+
+if __name__ == "__main__":
+    _main()

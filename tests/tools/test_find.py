@@ -1,0 +1,79 @@
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from jackline_server import ToolError
+from jackline_server._agent.tools import find
+
+
+async def lines(bench, name, **arguments):
+    return (await bench.call(name, **arguments)).text.splitlines()
+
+
+@pytest.fixture
+def tree(bench):
+    for name in (
+        "a.py",
+        "a.log",
+        "top",
+        "build/x.py",
+        "src/top",
+        "src/keep.log",
+        "src/b.log",
+        "src/deep/c.tmp",
+        "c.tmp",
+    ):
+        bench.file(name, b"needle\n")
+    bench.file(".gitignore", b"\xef\xbb\xbf*.log\r\nbuild/\r\n/top\r\n!\r\n")
+    bench.file("src/.gitignore", b"!keep.log\n*.tmp\n")
+    return bench
+
+
+async def test_nested_gitignore_files_mean_what_they_do_to_git(tree):
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    subprocess.run(["git", "init", "-q"], cwd=tree.workspace, check=True)
+    command = ["git", "ls-files", "--others", "--exclude-per-directory=.gitignore"]
+    expected = subprocess.check_output(command, cwd=tree.workspace, text=True).split()
+    assert sorted(name for name in await lines(tree, "list") if name[-1] != "/") == expected
+
+
+async def test_a_path_keeps_the_outer_rules_unless_it_is_itself_ignored(tree):
+    assert await lines(tree, "search", pattern="needle", path="src") == ["src/keep.log:1:needle", "src/top:1:needle"]
+    assert await lines(tree, "list", path="build") == ["build/x.py"]
+
+
+async def test_glob_depth_and_limit(tree):
+    assert await lines(tree, "list", glob="*.py") == ["a.py"]
+    assert await lines(tree, "list", depth=1) == [".gitignore", "a.py", "c.tmp", "src/"]
+    assert "Only the first 2" in (await lines(tree, "list", limit=2))[2]
+
+
+async def test_search_reads_text_as_saved_and_nothing_else(bench):
+    bench.file("wide", "x\r\nNeedle\r\n".encode("utf-16"))
+    bench.file("binary", b"\0needle")
+    bench.file("long", b"x" * 100_000 + b"needle")
+    os.mkfifo(bench.workspace / "pipe")
+    (bench.root / "secret").write_text("needle")
+    (bench.workspace / "link").symlink_to(bench.root / "secret")
+    (bench.workspace / "up").symlink_to(bench.root)
+    found = await lines(bench, "search", pattern="needle$", ignoreCase=True)
+    assert found == ["long:1:..." + "x" * 294 + "needle", "wide:2:Needle"]
+
+
+async def test_a_pattern_that_never_ends_is_stopped(bench, monkeypatch):
+    monkeypatch.setattr(find, "SECONDS", 0.1)
+    bench.file("a", b"a" * 100 + b"!")
+    with pytest.raises(ToolError, match=r"Stopped after 0\.1 s"):
+        await bench.call("search", pattern="(a+)+$")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"pattern": "("}, "bad regular expression"), ({"path": ".."}, "outside"), ({"path": "b"}, "no such file: b")],
+)
+async def test_refusals(bench, arguments, message):
+    with pytest.raises(ToolError, match=message):
+        await bench.call("search", **{"pattern": "x"} | arguments)
