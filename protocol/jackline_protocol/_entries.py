@@ -92,6 +92,7 @@ class Preamble(Entry, kw_only=True, tag="preamble"):
     situation: str
     tools: list[dict[str, Any]]
     max_output_tokens: int | None = None
+    thinking: str | None = None
 
 
 class User(Entry, kw_only=True, tag="user"):

@@ -10,7 +10,7 @@ from tests.support.servers import running_server
 async def agent(folder, model=None, **options):
     """The session "s" on a fresh server. `model` is a script or a MockModel. Leaving the block is a crash."""
     if hasattr(model, "url"):
-        options = {"model": "openai:mock", "base_url": model.url} | options
+        options = {"model": f"{model.vendor}:mock", "base_url": model.url} | options
         model = None
     async with running_server(folder, model, **{"approve": "all"} | options) as server:
         async with jackline.connect(server.url) as client:

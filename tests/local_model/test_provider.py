@@ -1,19 +1,20 @@
-"""The openai provider against a real server. The model's words vary, so only structure is checked."""
+"""Both providers against a real server. The model's words vary, so only structure is checked."""
 
 from contextlib import aclosing
 
 import pytest
 
 from jackline_protocol._entries import ToolCall
+from jackline_server._agent.models.anthropic import AnthropicProvider
 from jackline_server._agent.models.base import AssistantMessage, ToolMessage, ToolSpec, UserMessage
 from jackline_server._agent.models.openai import OpenAIProvider
 from tests.local_model.llama import llama_url  # noqa: F401
 from tests.models.helpers import Heard
 
 
-@pytest.fixture
-async def provider(llama_url):  # noqa: F811
-    async with aclosing(OpenAIProvider("smol", llama_url)) as provider:
+@pytest.fixture(params=[OpenAIProvider, AnthropicProvider])
+async def provider(request, llama_url):  # noqa: F811
+    async with aclosing(request.param("smol", llama_url)) as provider:
         yield provider
 
 

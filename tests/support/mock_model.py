@@ -195,6 +195,12 @@ class MockModel:
     it raises is raised again on leaving the `with` block.
     """
 
+    vendor = "openai"
+    path = "/v1/chat/completions"
+
+    def fault(self, request: Request) -> str | None:
+        return history_fault(request.messages)
+
     def __init__(self, *responses: Scripted, handler: Callable[[Request], Scripted] | None = None) -> None:
         self.handler = handler
         self.requests: list[Request] = []
@@ -238,9 +244,9 @@ class MockModel:
         with self._changed:
             self.requests.append(request)
             self._changed.notify_all()
-            if request.path.partition("?")[0] != "/v1/chat/completions":
+            if request.path.partition("?")[0] != self.path:
                 return http_error(404, "no such path")
-            if fault := history_fault(request.messages):
+            if fault := self.fault(request):
                 self.rejected.append(fault)
                 return http_error(400, fault)
             if self._queue:

@@ -1,5 +1,6 @@
 """What the model sees: a fold over the journal from the last compaction on. No I/O."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from jackline_protocol import _entries as e
@@ -14,6 +15,7 @@ class Item(NamedTuple):
     entry: int
     message: Message
     tokens: int  # an estimate
+    run_id: str | None
 
 
 class Context:
@@ -26,13 +28,15 @@ class Context:
 
     def apply(self, entry: e.AgentEntry) -> None:
         if isinstance(entry, e.Preamble):
-            self.preamble = entry
+            old, self.preamble = self.preamble, entry
+            if (old.system, old.situation, old.tools) != (entry.system, entry.situation, entry.tools):
+                self.items = list(map(_after_new_prefix, self.items))
         elif isinstance(entry, e.Compaction):
             self.summary = entry.text
-            self.items = [item for item in self.items if item.entry >= entry.first_kept]
+            self.items = [_after_new_prefix(item) for item in self.items if item.entry >= entry.first_kept]
             self.call_ids = {item.message.call_id for item in self.items if isinstance(item.message, ToolMessage)}
         elif (message := _message(entry)) is not None:
-            item = Item(entry.id, message, tokens.estimate_entry(entry))
+            item = Item(entry.id, message, tokens.estimate_entry(entry), entry.run_id)
             if self.first_request is None:
                 self.first_request = item
             else:
@@ -47,12 +51,18 @@ class Context:
         messages += [item.message for item in self.items]
         tools = [ToolSpec(**tool) for tool in self.preamble.tools]
         system, situation, limit = self.preamble.system, self.preamble.situation, self.preamble.max_output_tokens
-        return ModelRequest(system, situation, tools, messages, limit, "turn", turn, attempt)
+        return ModelRequest(system, situation, tools, messages, limit, "turn", turn, attempt, self.preamble.thinking)
 
     def estimate(self, summary: str, kept: list[Item]) -> int:
         """The size of a request that has this summary and these messages."""
         fixed = tokens.estimate_entry(self.preamble) + (self.first_request.tokens if self.first_request else 0)
         return fixed + tokens.estimate(_introduced(summary)) + sum(item.tokens for item in kept)
+
+
+def _after_new_prefix(item: Item) -> Item:
+    if isinstance(item.message, AssistantMessage) and item.message.thinking:
+        return item._replace(message=replace(item.message, prefix_changed=True))
+    return item
 
 
 def _introduced(summary: str) -> str:

@@ -37,6 +37,7 @@ def build(settings: AgentSettings, workspace: Path, toolbox: Toolbox) -> Preambl
         situation=printable("\n\n".join(parts)),
         tools=[dataclasses.asdict(spec) for spec in toolbox.specs],
         max_output_tokens=settings.max_output_tokens,
+        thinking=settings.thinking,
     )
 
 

@@ -41,6 +41,9 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     max_cost: Annotated[_Dollars | None, about("US dollars in a run.")] = None
     max_time: Annotated[Seconds | None, about("Seconds in a run, not counting waits for a person.")] = None
     max_output_tokens: Annotated[Count | None, about("Tokens in one answer.")] = None
+    thinking: Annotated[
+        Literal["off", "low", "medium", "high"] | None, about("How hard the model thinks (default: as it chooses).")
+    ] = None
     compact_at: Annotated[_Share, about("The share of the window at which the context is compacted.")] = 0.8
     pinned: Annotated[_Pinned, about("A constraint that the model always sees word for word.")] = []
     max_prompt_bytes: Annotated[int, Meta(ge=1, le=15 * MIB), about("Bytes in a prompt with its images.")] = 8 * MIB
@@ -51,7 +54,7 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
 
 _OF_A_SESSION = (
     "workspace", "model", "context_window", "approve", "max_turns", "stall_timeout", "max_retries", "max_tool_calls",
-    "max_tool_errors", "max_tokens", "max_cost", "max_time", "max_output_tokens", "compact_at", "pinned",
+    "max_tool_errors", "max_tokens", "max_cost", "max_time", "max_output_tokens", "compact_at", "pinned", "thinking",
 )  # fmt: skip
 _Overrides = msgspec.defstruct(
     "Overrides",

@@ -1,6 +1,7 @@
 """A tool call's arguments, from the model's text to a value that fits the wire."""
 
 import json
+import re
 
 from jackline_protocol import ProtocolValidationError
 from jackline_protocol._cbor import encode_nested
@@ -9,6 +10,11 @@ from jackline_protocol._text import clean_text
 
 _DEPTH_ON_THE_WIRE = 10
 _decode = json.JSONDecoder(strict=False).decode  # small models leave raw line ends inside strings
+
+
+def safe_name(name: str) -> str:
+    """A call's name as it is sent back. One that the vendor refuses would fail every later request."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name[:64]) or "unnamed"
 
 
 def parse_call(call_id: str, name: str, text: str) -> ToolCall:

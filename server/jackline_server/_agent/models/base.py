@@ -28,6 +28,7 @@ class AssistantMessage:
     thinking: Sequence[Thinking] = ()
     provider: str = ""
     model: str = ""
+    prefix_changed: bool = False  # what precedes it is no longer what the model saw
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +61,7 @@ class ModelRequest:
     purpose: Literal["turn", "summary"] = "turn"
     turn: int = 0  # answers that the session holds already
     attempt: int = 0  # failed attempts at this turn so far
+    thinking: str | None = None  # off, low, medium or high; None leaves it to the model
 
 
 class ModelError(Exception):

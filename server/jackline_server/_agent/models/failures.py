@@ -10,20 +10,24 @@ from typing import Any
 from .base import FailureKind, ModelError
 
 _OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size"
+    r"context_length_exceeded|exceed_context_size|request_too_large"
     r"|maximum (context|model|prompt) length"
     r"|(exceed|longer than|larger than|greater than)[a-z' ]{0,40}context (length|size|window|limit)"
     r"|context (length|size|window) (is only|(has been )?exceeded)"
     r"|(prompt|input) (is )?too long",
     re.IGNORECASE,
 )
-_NO_CREDIT = re.compile(r"insufficient_quota|billing_(hard_limit|not_active)|credit balance is too low", re.IGNORECASE)
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|billing_(hard_limit|not_active)|credit balance is too low|specified API usage limits",
+    re.IGNORECASE,
+)
 
 # An error inside a stream has no status of its own, but its type or code often stands for one.
 _IMPLIED_STATUS = {
     "invalid_request_error": 400,
     "invalid_api_key": 401,
     "authentication_error": 401,
+    "billing_error": 402,
     "permission_error": 403,
     "model_not_found": 404,
     "not_found_error": 404,

@@ -8,6 +8,7 @@ import msgspec
 
 from jackline_protocol._entries import ToolCall
 
+from .arguments import safe_name
 from .base import AssistantMessage, Message, ModelRequest, Provider, Reply, ToolMessage, UserMessage
 from .openai_stream import REASONING_FIELDS, ChatReader
 from .transport import Endpoint
@@ -39,6 +40,8 @@ class OpenAIProvider(Provider):
             body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
             if self._at_vendor and _TOOLS_WITHOUT_REASONING.match(self.model):
                 body["reasoning_effort"] = "none"
+        if request.thinking:
+            body["reasoning_effort"] = "none" if request.thinking == "off" else request.thinking
         # One system message, since many chat templates refuse a second.
         system = "\n\n".join(filter(None, (request.system, request.situation)))
         body["messages"] = [{"role": "system", "content": system}] if system else []
@@ -81,8 +84,7 @@ class OpenAIProvider(Provider):
 
     def _call(self, call: ToolCall) -> dict[str, Any]:
         """A bad name or malformed arguments are not sent back: they would fail every later request."""
-        name = re.sub(r"[^A-Za-z0-9_-]", "_", call.name[:64]) or "unnamed"
-        function = {"name": name, "arguments": msgspec.json.encode(call.arguments).decode()}
+        function = {"name": safe_name(call.name), "arguments": msgspec.json.encode(call.arguments).decode()}
         return {"id": self._call_id(call.id), "type": "function", "function": function}
 
     def _call_id(self, call_id: str) -> str:

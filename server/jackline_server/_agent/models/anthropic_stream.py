@@ -1,0 +1,189 @@
+"""A reply, built from the events of a messages stream."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from jackline_protocol._entries import Thinking, Usage
+from jackline_protocol._text import clean_text
+
+from .arguments import parse_call
+from .base import Finish, ModelError, Reply
+from .failures import classify
+from .transport import MAX_REPLY_BYTES, too_large, unreadable
+
+_UNFINISHED: dict[str, Finish] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "pause_turn": "length",
+    "refusal": "refused",
+}
+_FAILED = {"schema_enforcement_failed", "error"}
+_BYTES_PER_BLOCK = 256  # so that empty blocks, too, reach the limit
+
+
+class _Part(Struct):
+    """The start of a block, or a delta."""
+
+    type: str = ""
+    text: str | None = None
+    thinking: str | None = None
+    signature: str | None = None
+    data: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Any = None
+    partial_json: str | None = None
+    stop_reason: str | None = None
+
+
+class _Event(Struct):
+    """An event, or a whole message."""
+
+    type: str = ""
+    index: int = 0
+    message: "_Event | str | None" = None
+    content_block: _Part | None = None
+    delta: _Part | None = None
+    content: list[_Part] | None = None
+    stop_reason: str | None = None
+    usage: dict[str, Any] | None = None
+    error: Any = None
+
+
+@dataclass
+class _Block:
+    start: _Part
+    pieces: list[str] = field(default_factory=list)  # of thinking, or of arguments
+    signature: str = ""
+
+
+class MessageReader:
+    def __init__(self, reply: Reply) -> None:
+        self.settled = False
+        self._reply = reply
+        self._blocks: list[_Block] = []
+        self._open: dict[int, _Block] = {}
+        self._counts: dict[str, int] = {}
+        self._size = 0
+        self._began = False
+        self._finished = False
+        self._error: ModelError | None = None
+
+    def read_event(self, name: str, data: str) -> None:
+        if self.settled and not self._error:
+            return
+        self._reply.on_activity()
+        if name == "error":
+            self._fail(classify(data))
+        elif data and name != "ping":
+            try:
+                event = msgspec.convert(json.loads(data, strict=False), _Event)
+            except (ValueError, RecursionError, msgspec.ValidationError):
+                # Never skipped: a lost event would be a silent hole in the answer.
+                garbled = ModelError("transient", "The model server sent an unreadable event.", raw=data)
+                self._fail(unreadable(data) if name == "body" else garbled)
+            else:
+                self._read(event, event.type or name, data)
+
+    def end(self, cause: ModelError) -> None:
+        if self._error:
+            raise self._error
+        if not self._finished:
+            raise cause
+        if not self._began:
+            raise ModelError("transient", "The model server ended the stream with no answer in it.")
+        reply = self._reply
+        unfinished = _UNFINISHED.get(reply.raw_stop_reason or "")
+        for block in self._blocks:
+            start, text = block.start, "".join(block.pieces)
+            if start.type == "thinking":
+                reply.thinking.append(Thinking(text=clean_text(text), signature=clean_text(block.signature) or None))
+            elif start.type == "redacted_thinking":
+                reply.thinking.append(Thinking(text="", redacted=clean_text(start.data or "")))
+            elif start.type == "tool_use" and not unfinished:  # or it may be cut short
+                reply.tool_calls.append(parse_call(start.id or "", start.name or "", text or json.dumps(start.input)))
+        reply.finish = unfinished or ("tool_calls" if reply.tool_calls else "stop")
+
+    def _read(self, event: _Event, kind: str, data: str) -> None:
+        self._count(event.usage)
+        if kind == "error" or event.error:
+            self._fail(classify(data))
+        elif kind == "message_start" and isinstance(event.message, _Event):
+            self._count(event.message.usage)
+        elif kind == "content_block_start" and event.content_block:
+            self._start(event.index, event.content_block, len(data))
+        elif kind == "content_block_delta" and event.delta:
+            if event.index in self._open or event.delta.text:
+                self._add(self._open.get(event.index) or _Block(event.delta), event.delta)
+            else:
+                self._fail(ModelError("transient", "The model server sent part of a block with no start.", raw=data))
+        elif kind == "message_delta" and event.delta:
+            self._stop(event.delta.stop_reason, data)
+        elif kind == "message_stop":
+            self.settled = self._finished = True
+        elif kind == "message" and event.content is not None:  # not streamed
+            for index, part in enumerate(event.content):
+                self._start(index, part, 0)
+            self._stop(event.stop_reason, data)
+            self._finished = True
+        elif kind in ("message", "body"):
+            self._fail(unreadable(data))
+
+    def _start(self, index: int, part: _Part, size: int) -> None:
+        self._began = True
+        if self._fits(max(size, _BYTES_PER_BLOCK)):
+            self._open[index] = block = _Block(part)
+            self._blocks.append(block)
+            self._add(block, part)
+
+    def _add(self, block: _Block, part: _Part) -> None:
+        texts = filter(None, (part.text, part.thinking, part.partial_json, part.signature))
+        if not self._fits(sum(len(text.encode(errors="surrogatepass")) for text in texts)):
+            return
+        if part.text:
+            self._reply.on_text(clean_text(part.text))
+        if part.thinking:
+            self._reply.on_thinking(clean_text(part.thinking))
+        if piece := part.thinking or part.partial_json:
+            block.pieces.append(piece)
+        block.signature = part.signature or block.signature
+
+    def _stop(self, reason: str | None, data: str) -> None:
+        if reason:
+            self._began = self._finished = True
+            self._reply.raw_stop_reason = clean_text(reason[:100])
+        if reason in _FAILED:
+            self._fail(ModelError("transient", "The model server gave up in mid-answer.", raw=data))
+
+    def _count(self, usage: dict[str, Any] | None) -> None:
+        """Counts are running totals, and an event may leave some out."""
+        if not usage:
+            return
+        details = usage.get("output_tokens_details")
+        reported = usage | (details if isinstance(details, dict) else {})
+
+        def count(name: str) -> int:
+            if isinstance(value := reported.get(name), int) and 0 < value < 2**32:
+                self._counts[name] = value
+            return self._counts.get(name, 0)
+
+        read, written = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
+        total, output = count("input_tokens") + read + written, count("output_tokens")
+        if total or output:  # zeros mean that nobody counted
+            self._reply.usage = Usage(
+                input=total, output=output, cache_read=read, cache_write=written, reasoning=count("thinking_tokens")
+            )
+
+    def _fits(self, size: int) -> bool:
+        self._size += size
+        if self._size > MAX_REPLY_BYTES:
+            self._fail(too_large())
+        return not self._error
+
+    def _fail(self, error: ModelError) -> None:
+        self._error = self._error or error
+        self.settled = True
