@@ -132,10 +132,12 @@ async def test_t1_abort_ends_a_grandchild_that_ignores_sigterm_and_keeps_the_out
 
 
 async def test_t2_200_mb_on_one_line_gives_an_excerpt_and_a_handle_that_read_can_page(folder):
-    with MockModel(call("bash", {"command": r"head -c 200000000 /dev/zero | tr '\0' x"}), answer("Done")) as model:
+    with MockModel(
+        answer(calls=[call("bash", {"command": r"head -c 200000000 /dev/zero | tr '\0' x"})]), answer("Done")
+    ) as model:
         async with agent(folder, model) as session:
             [result] = await results(session)
-            model.add(call("read", {"path": result["outputFile"], "offset": 100}), answer("Done"))
+            model.add(answer(calls=[call("read", {"path": result["outputFile"], "offset": 100})]), answer("Done"))
             page = (await results(session))[1]["text"]
     assert result["outputSize"] > 200_000_000 and Path(result["outputFile"]).stat().st_size == 64 << 20
     told = model.requests[1].messages[-1]["content"]
@@ -149,7 +151,9 @@ async def test_t3_bad_text_from_tools_reaches_store_wire_and_model_as_valid_text
         """Returns bad text."""
         return "a\ud800b\0"
 
-    with MockModel(call("bash", {"command": r"printf 'a\377b\0'"}), call("odd", {}), answer("Done")) as model:
+    with MockModel(
+        answer(calls=[call("bash", {"command": r"printf 'a\377b\0'"})]), answer(calls=[call("odd", {})]), answer("Done")
+    ) as model:
         async with agent(folder, model, tools=[odd]) as session:
             stored = [each["text"] for each in await results(session)]
     assert stored == ["a\ufffdb␀\n[Exit status 0]", "a\ufffdb␀"]

@@ -24,7 +24,9 @@ async def test_a_function_gives_its_schema_and_runs_on_a_thread(folder):
         assert type(context) is ToolContext and threading.current_thread() is not threading.main_thread()
         return {"sum": a + sum(rest), "session": context.session_id}
 
-    with MockModel(call("add", {"a": 2}), call("add", {"a": "two"}), answer("Done")) as model:
+    with MockModel(
+        answer(calls=[call("add", {"a": 2})]), answer(calls=[call("add", {"a": "two"})]), answer("Done")
+    ) as model:
         async with agent(folder, model, tools=[add]) as session:
             good, bad = await results(session)
     assert good["text"] == '{"sum":3,"session":"s"}' and "bad arguments for add" in bad["text"]
@@ -51,7 +53,7 @@ def test_a_function_that_cannot_be_a_tool_is_refused_with_the_reason():
     for function, reason in [(bare, "docstring"), (untyped, "needs a type"), (odd, "JSON"), (starred, "by name")]:
         with pytest.raises(TypeError, match=reason):
             tool(function)
-    with pytest.raises(TypeError, match="takes a; the tool does not"):
+    with pytest.raises(TypeError, match="takes a, which the tool does not"):
         tool(verify=bare)(good)
     with pytest.raises(ValueError, match="read, write or execute"):
         tool(risk="safe")(good)

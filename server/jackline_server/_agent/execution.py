@@ -166,11 +166,10 @@ class Execution:
         result = await self._filtered(Outcome.of(own))
         await self._output.write(result.text)
         captured = await self._output.finish()
-        verification = result.verification and e.Verification(
-            source=_capped(result.verification.source, _MAX_NOTE),
-            answer=_capped(result.verification.answer, _MAX_NOTE),
-            confirmed=result.verification.confirmed,
-        )
+        verification = None
+        if found := result.verification:
+            source, answer = _capped(found.source, _MAX_NOTE), _capped(found.answer, _MAX_NOTE)
+            verification = e.Verification(source=source, answer=answer, confirmed=found.confirmed)
         return e.ToolEnd(
             call_id=self.call.request.id,
             tool=self.tool.name,
