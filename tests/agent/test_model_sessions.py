@@ -131,3 +131,25 @@ async def test_a_session_switches_vendor_with_thinking_and_usage_intact(folder, 
         {"type": "redacted_thinking", "data": "xx"},
     ]
     assert b"signed:" not in second.requests[2].raw  # the pinned words changed what the signature covers
+
+
+async def test_a_new_thinking_level_applies_and_a_known_price_is_charged(folder, model, monkeypatch):
+    monkeypatch.setattr("jackline_server._agent.models.prices.cost", lambda _, usage: usage.output / 100)
+    model.add(model.answer("a"), model.answer(calls=[WRITE]), model.answer("b"))
+    async with agent(folder, model) as session:
+        await finish(session)
+        await session.configure(thinking="off")
+        assert (await finish(session)).usage.cost == pytest.approx(0.1)
+    sent = [request.json.keys() & {"thinking", "reasoning_effort"} for request in model.requests]
+    assert list(map(len, sent)) == [0, 1, 1]
+
+
+async def test_a_failed_try_leaves_the_partial_answer(folder, model):
+    gate = gpt.Gate()
+    model.add([*model.begun("Wrong"), gate, gpt.CUT], [*model.begun("Right"), STALL])
+    async with agent(folder, model) as session:
+        await session.prompt("Go")
+        await until(session, lambda state: (state["partial"] or {}).get("text") == "Wrong")
+        gate.release()
+        state = await until(session, lambda state: "Right" in (state["partial"] or {}).get("text", ""))
+    assert (state["partial"]["text"], state["run"]["retry"]) == ("Right", None)
