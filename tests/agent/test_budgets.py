@@ -1,8 +1,8 @@
 import pytest
 
-from tests.support.mock_model import STALL, MockModel, answer, call, words
+from tests.support.mock_model import CUT, STALL, MockModel, answer, call, words
 
-from .helpers import agent, calling, entries, finish
+from .helpers import agent, calling, entries, finish, until
 
 COUNTS = calling("bash", command="echo x >> log; wc -l log")
 FOR_EVER = {"repeat": True}
@@ -103,3 +103,11 @@ async def test_an_answer_cut_off_at_the_limit_is_not_complete_and_runs_no_tool(f
         result = await finish(session)
     assert (result.stop_reason, result.text) == ("length", "I will")
     assert not (folder / "work/log").exists()
+
+
+async def test_an_answer_cut_off_before_its_usage_is_not_taken_to_be_free(folder):
+    with MockModel([*words("x" * 30_000), CUT], answer("Done")) as model:
+        async with agent(folder, model, max_tokens=10_000) as session:
+            result = await finish(session)
+            state = await until(session, bool)
+    assert (result.stop_reason, len(model.requests), state["failedUsage"]["cost"]) == ("budget", 1, None)

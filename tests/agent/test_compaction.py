@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.mock_model import STALL, MockModel, answer, call, http_error, words
+from tests.support.mock_model import STALL, Gate, MockModel, answer, call, http_error, words
 
 from .helpers import agent, entries, finish, until
 
@@ -139,3 +139,45 @@ async def test_m6_a_crash_in_the_summary_keeps_none_of_it(folder):
     assert model.requests[4].raw == model.requests[3].raw
     assert b"Keep the numbers" in model.requests[4].raw
     assert context["estimated"] == context["tokens"] > 0
+
+
+async def test_a_prompt_and_its_steering_are_not_summarised_before_the_model_has_read_them(folder):
+    gate, request = Gate(), "Do this exactly. " + "y" * 6000
+    with MockModel(handler=small_model(10**6)) as model:
+        async with agent(folder, model) as session:
+            await talk(session, 5)
+            model.add([gate, *answer("Fine.", tokens=(WINDOW, 2))])
+            await session.prompt("Wait")
+            await gate.reached.seen()
+            await session.configure(context_window=WINDOW)
+            run = await session.prompt(request)
+            await run.steer("And quickly")
+            gate.release()
+            await run.wait()
+            assert len(await entries(session, "compaction")) == 1
+    assert [message["content"] for message in model.requests[-1].messages[-2:]] == [request, "And quickly"]
+
+
+async def test_the_summary_that_is_asked_for_fits_the_output_limit(folder):
+    with MockModel(handler=small_model()) as model:
+        async with agent(folder, model, max_output_tokens=500) as session:
+            await talk(session, 3, size=500)
+            await (await session.compact()).wait()
+    assert b"at most 250 words" in model.requests[-1].raw
+
+
+async def test_the_money_budget_holds_between_the_pieces_of_a_summary(folder, monkeypatch):
+    monkeypatch.setattr("jackline_server._agent.models.prices.cost", lambda *_: 1.0)
+    with MockModel(handler=small_model(10**6)) as model:
+        async with agent(folder, model) as session:
+            await talk(session, 6, size=WINDOW * 2)
+            await session.configure(context_window=WINDOW, max_cost=1.5)
+            result = await (await session.compact()).wait()
+    assert (result.stop_reason, sum(map(is_summary, model.requests))) == ("budget", 2)
+
+
+async def test_a_first_request_that_can_never_fit_says_what_to_do(folder):
+    with MockModel(handler=small_model()) as model:
+        async with agent(folder, model) as session:
+            results = [await finish(session, text) for text in ("x" * WINDOW * 5, "Hello?", "Hello??")]
+    assert all("never shortened" in result.error and "too long" in result.raw_error for result in results)

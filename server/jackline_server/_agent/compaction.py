@@ -10,6 +10,7 @@ from jackline_protocol import _entries as e
 from . import tokens
 from .asking import ask
 from .context import Context, Item
+from .decisions import cannot_afford
 from .models.base import AssistantMessage, Message, ModelError, ModelRequest, ToolMessage, UserMessage
 from .work import Ended, Paused, Work
 
@@ -30,14 +31,17 @@ _WORTH_IT = 0.1
 _UNKNOWN_WINDOW = 128_000
 _SMALL_WINDOW = 8000  # an overflow shows that the window is not what we thought
 _SMALLEST_PIECE = 200  # tokens
+_SUMMARY_WORDS = 2000
 
 
 def cut_point(items: Sequence[Item], recent_tokens: float) -> int:
     """The index of the first message to keep. It never parts a call from its result, or hides an unanswered request."""
-    cut, total = len(items), 0
+    cut, total, unanswered = len(items), 0, True
     for index in reversed(range(len(items))):
         total += items[index].tokens
-        if total > recent_tokens and not (index == len(items) - 1 and isinstance(items[index].message, UserMessage)):
+        # Only the latest run's: an earlier one may have failed because its request can never fit.
+        unanswered &= isinstance(items[index].message, UserMessage) and items[index].run_id == items[-1].run_id
+        if total > recent_tokens and not unanswered:
             break
         if not isinstance(items[index].message, ToolMessage):
             cut = index
@@ -98,7 +102,12 @@ async def _summarise(work: Work, context: Context, old: list[Item], instructions
 
 
 async def _revise(work: Work, notes: str, piece: str, instructions: str, window: int, spent: e.Usage) -> e.ModelCall:
-    task = f"Write the new notes, in at most {min(int(_SUMMARY * window) // 4, 2000)} words. {instructions}".strip()
+    # The pieces so far are not in the journal yet.
+    run = msgspec.structs.replace(work.run, usage=tokens.add(work.run.usage, spent))
+    if spent.input and (stop := cannot_afford(run, work.settings, 0)):
+        raise Ended(stop)
+    words = min(int(_SUMMARY * window) // 4, (work.settings.max_output_tokens or window) // 2, _SUMMARY_WORDS)
+    task = f"Write the new notes, in at most {words} words. {instructions}".strip()
     text = f"<notes>\n{notes}\n</notes>\n\n<conversation>\n{piece}\n</conversation>\n\n{task}"
     request = ModelRequest(_SYSTEM, "", [], [UserMessage(text)], work.settings.max_output_tokens, "summary")
     attempt = await ask(work, lambda: request, spent.input + spent.output + tokens.estimate(_SYSTEM + text))

@@ -151,7 +151,7 @@ class Progress(Struct):
                 if entry.usage is not None and entry.usage.input:
                     self.reported_tokens, self.estimated_tokens = entry.usage.input + entry.usage.output, 0
                     return
-            case e.FailedAttempt() if entry.usage is not None:
+            case e.FailedAttempt() if entry.usage is not None or entry.text:
                 self.failed_usage = tokens.add(self.failed_usage, entry.usage)
             case e.Compaction():
                 self.usage = tokens.add(self.usage, entry.usage)
@@ -226,6 +226,8 @@ def _count_model_call(run: Run, entry: e.ModelCall, context_tokens: int) -> None
     if entry.usage is not None:
         run.tokens += entry.usage.input + entry.usage.output
     elif isinstance(entry, e.FailedAttempt):
+        if entry.text:  # the model worked, and the stream ended before it said how much
+            run.tokens += context_tokens + tokens.estimate(entry.text)
         return
     else:
         run.tokens += context_tokens + tokens.estimate(entry.text)

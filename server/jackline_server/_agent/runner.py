@@ -20,6 +20,9 @@ from .work import Ended, Paused, Work
 
 log = logging.getLogger("jackline")
 
+_FIRST_TOO_LONG = "The first request is never shortened: start a new session, or use a model with a larger window."
+_STILL_TOO_LONG = "Compaction cannot make it fit: send a shorter prompt, or use a model with a larger window."
+
 
 class Runner:
     def __init__(self, work: Work) -> None:
@@ -98,8 +101,15 @@ class Runner:
         try:
             await take_turn(work)
         except ModelError as failure:
-            if failure.kind != "overflow" or work.run.overflowed or not await compact(work, "overflow"):
+            if failure.kind != "overflow":
                 raise
+            if work.run.overflowed or not await compact(work, "overflow"):
+                context = await work.context()
+                first = context.first_request.tokens if context.first_request else 0
+                advice = _FIRST_TOO_LONG if 2 * first > context.estimate("", context.items) else _STILL_TOO_LONG
+                raise Ended(
+                    Stop("error", f"The conversation is too long for the model. {advice}", failure.raw)
+                ) from None
 
     async def _compact_if_full(self) -> None:
         work, run = self._work, self._work.run
