@@ -153,3 +153,14 @@ async def test_a_failed_try_leaves_the_partial_answer(folder, model):
         gate.release()
         state = await until(session, lambda state: "Right" in (state["partial"] or {}).get("text", ""))
     assert (state["partial"]["text"], state["run"]["retry"]) == ("Right", None)
+
+
+async def test_thinking_that_was_left_out_stays_out_after_a_restart(folder):
+    with claude.MockAnthropic(*(claude.answer("Yes", thinking=thought) for thought in "abc")) as model:
+        async with agent(folder, model) as session:
+            await finish(session)
+            await session.configure(pinned=["Be kind"])
+            await finish(session)
+        async with agent(folder, model) as session:
+            await finish(session)
+    assert (b"signed:a" in model.requests[2].raw, b"signed:b" in model.requests[2].raw) == (False, True)

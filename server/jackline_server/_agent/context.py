@@ -25,15 +25,16 @@ class Context:
         self.summary: str | None = None
         self.items: list[Item] = []  # what follows the first request and the summary
         self.call_ids: set[str] = set()
+        self._prefix_since = 0  # the latest entry that changed what precedes the messages
 
     def apply(self, entry: e.AgentEntry) -> None:
+        if isinstance(entry, e.Preamble | e.Compaction):
+            self._prefix_since = max(self._prefix_since, entry.id)
         if isinstance(entry, e.Preamble):
-            old, self.preamble = self.preamble, entry
-            if (old.system, old.situation, old.tools) != (entry.system, entry.situation, entry.tools):
-                self.items = list(map(_after_new_prefix, self.items))
+            self.preamble = entry
         elif isinstance(entry, e.Compaction):
             self.summary = entry.text
-            self.items = [_after_new_prefix(item) for item in self.items if item.entry >= entry.first_kept]
+            self.items = [item for item in self.items if item.entry >= entry.first_kept]
             self.call_ids = {item.message.call_id for item in self.items if isinstance(item.message, ToolMessage)}
         elif (message := _message(entry)) is not None:
             item = Item(entry.id, message, tokens.estimate_entry(entry), entry.run_id)
@@ -48,7 +49,7 @@ class Context:
         messages = [] if self.first_request is None else [self.first_request.message]
         if self.summary is not None:
             messages.append(UserMessage(_introduced(self.summary)))
-        messages += [item.message for item in self.items]
+        messages += [_as_sent(item, self._prefix_since) for item in self.items]
         tools = [ToolSpec(**tool) for tool in self.preamble.tools]
         system, situation, limit = self.preamble.system, self.preamble.situation, self.preamble.max_output_tokens
         return ModelRequest(system, situation, tools, messages, limit, "turn", turn, attempt, self.preamble.thinking)
@@ -59,10 +60,10 @@ class Context:
         return fixed + tokens.estimate(_introduced(summary)) + sum(item.tokens for item in kept)
 
 
-def _after_new_prefix(item: Item) -> Item:
-    if isinstance(item.message, AssistantMessage) and item.message.thinking:
-        return item._replace(message=replace(item.message, prefix_changed=True))
-    return item
+def _as_sent(item: Item, prefix_since: int) -> Message:
+    if item.entry < prefix_since and isinstance(item.message, AssistantMessage) and item.message.thinking:
+        return replace(item.message, prefix_changed=True)
+    return item.message
 
 
 def _introduced(summary: str) -> str:
