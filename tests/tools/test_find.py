@@ -34,6 +34,12 @@ def tree(bench):
 async def test_nested_gitignore_files_mean_what_they_do_to_git(tree):
     if not shutil.which("git"):
         pytest.skip("needs git")
+    tree.file("lib/.gitignore", b"!build/\n")
+    tree.file("lib/build/back.py", b"")
+    tree.file("lib/build/out.log", b"")
+    tree.file("only/.gitignore", b"*\n!*/\n!*.py\n")
+    tree.file("only/a/b/in.py", b"")
+    tree.file("only/a/b/out.txt", b"")
     subprocess.run(["git", "init", "-q"], cwd=tree.workspace, check=True)
     command = ["git", "ls-files", "--others", "--exclude-per-directory=.gitignore"]
     expected = subprocess.check_output(command, cwd=tree.workspace, text=True).split()

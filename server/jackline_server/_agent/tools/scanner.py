@@ -20,7 +20,7 @@ _FILE_BYTES = 64 * 1024 * 1024
 _SHOWN_CHARACTERS = 300
 _MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 
-_Rules = list[tuple[Path, GitIgnoreSpec]]  # each .gitignore with its folder, innermost first
+_Rules = list[tuple[Path, list[Any]]]  # each .gitignore with its folder, innermost first
 
 
 def _text(path: Path) -> TextIO | None:
@@ -41,14 +41,21 @@ def _with_rules_of(folder: Path, outer: _Rules) -> _Rules:
         for line in file:
             with suppress(ValueError, re.error):  # git passes over a bad pattern too
                 patterns += GitIgnoreSpec.from_lines([line.rstrip("\n")]).patterns
-    return [(folder, GitIgnoreSpec(patterns)), *outer] if patterns else outer
+    return [(folder, patterns), *outer] if patterns else outer
 
 
 def _is_ignored(path: Path, is_folder: bool, rules: _Rules) -> bool:
-    for folder, spec in rules:
-        if (ignored := spec.check_file(f"{path.relative_to(folder)}{'/' * is_folder}").include) is not None:
-            return ignored
+    for folder, patterns in rules:
+        name = f"{path.relative_to(folder)}{'/' * is_folder}"
+        for pattern in reversed(patterns):
+            if pattern.regex and any(_is_about_the_last_part(found) for found in pattern.regex.finditer(name)):
+                return bool(pattern.include)
     return False
+
+
+def _is_about_the_last_part(found: re.Match[str]) -> bool:
+    """pathspec also matches a folder's contents, up to a group for its slash. The walk has judged that folder."""
+    return found.lastindex is None or found.end() == len(found.string)
 
 
 class _Scanner:
@@ -106,7 +113,9 @@ class _Scanner:
         for folder in reversed(self._start.parents):
             if folder.is_relative_to(self._root):
                 rules = _with_rules_of(folder, rules)
-        return [] if _is_ignored(self._start, True, rules) else rules  # it was asked for by name
+                if _is_ignored(folder / self._start.relative_to(folder).parts[0], True, rules):
+                    rules = []  # it was asked for by name
+        return rules
 
 
 def _around(line: str, index: int) -> str:
