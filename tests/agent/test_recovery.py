@@ -102,7 +102,7 @@ async def test_c2_cut_off_between_a_tool_and_the_model_the_tool_is_not_run_again
 
     class Hang(Hooks):
         async def before_model(self, session_id, request):
-            if request.turn == 1:
+            if request.messages[-1]["role"] == "tool":
                 reached.set()
                 await trio.sleep_forever()
 
