@@ -1,7 +1,7 @@
 import pytest
 
 from jackline import events
-from tests.support.mock_model import STALL, MockModel, answer, call, words
+from tests.support.mock_model import STALL, MockModel, answer, call, http_error, words
 
 from .helpers import agent, calling, entries, finish, question, refusal, until
 
@@ -131,3 +131,25 @@ async def test_bad_input_is_refused_by_name(folder):
         assert (await refusal(session.answer("nope", "allow"))).code == "question_closed"
         assert (await refusal(session.entry(99))).code == "entry_not_found"
         assert [entry["type"] for entry in await entries(session)] == ["config"]
+
+
+async def test_an_image_that_the_model_refuses_does_not_block_the_session(folder):
+    def text_only(request):
+        return http_error(400, "image input is not supported") if b"image_url" in request.raw else answer("Fine.")
+
+    with MockModel(handler=text_only) as model:
+        async with agent(folder, model) as session:
+            run = await session.prompt("Look", images=[b"\x89PNG\r\n\x1a\n"])
+            assert (await run.wait()).stop_reason == "error"
+            assert [entry["kind"] for entry in await entries(session, "notice")] == ["images_dropped"]
+            assert (await finish(session)).text == "Fine."
+        async with agent(folder, model) as session:
+            assert (await finish(session)).text == "Fine."
+
+
+async def test_a_call_that_waits_for_approval_cannot_be_moved_to_another_workspace(folder):
+    async with agent(folder, [calling("bash", command="true", timeout=None)], approve="ask") as session:
+        (folder / "work/other").mkdir()
+        await session.prompt("Go")
+        await question(session)
+        assert "under way" in str(await refusal(session.configure(workspace="other")))

@@ -25,7 +25,8 @@ _REASONS: dict[str, e.StopReason] = {"timeout": "timeout", "blocked": "blocked"}
 
 
 def stop_for(failure: ModelError) -> Stop:
-    return Stop(_REASONS.get(failure.kind, "error"), failure.message, failure.raw)
+    wait = f" It asks for a wait of {failure.retry_after:g} seconds." if failure.retry_after else ""
+    return Stop(_REASONS.get(failure.kind, "error"), failure.message + wait, failure.raw)
 
 
 def retry_delay(failure: ModelError, retries_made: int, max_retries: int) -> float | None:

@@ -28,6 +28,10 @@ class Context:
         self._prefix_since = 0  # the latest entry that changed what precedes the messages
 
     def apply(self, entry: e.AgentEntry) -> None:
+        if isinstance(entry, e.Notice) and entry.kind == "images_dropped":
+            self.first_request = self.first_request and _without_images(self.first_request, entry.id)
+            self.items = [_without_images(item, entry.id) for item in self.items]
+            self._prefix_since = max(self._prefix_since, entry.id)
         if isinstance(entry, e.Preamble | e.Compaction):
             self._prefix_since = max(self._prefix_since, entry.id)
         if isinstance(entry, e.Preamble):
@@ -54,10 +58,20 @@ class Context:
         system, situation, limit = self.preamble.system, self.preamble.situation, self.preamble.max_output_tokens
         return ModelRequest(system, situation, tools, messages, limit, "turn", turn, attempt, self.preamble.thinking)
 
+    @property
+    def has_images(self) -> bool:
+        return any(item and getattr(item.message, "images", None) for item in (self.first_request, *self.items))
+
     def estimate(self, summary: str, kept: list[Item]) -> int:
         """The size of a request that has this summary and these messages."""
         fixed = tokens.estimate_entry(self.preamble) + (self.first_request.tokens if self.first_request else 0)
         return fixed + tokens.estimate(_introduced(summary)) + sum(item.tokens for item in kept)
+
+
+def _without_images(item: Item, before: int) -> Item:
+    if item.entry < before and isinstance(item.message, UserMessage) and item.message.images:
+        return item._replace(message=UserMessage(f"{item.message.text}\n[The images here could not be sent.]"))
+    return item
 
 
 def _as_sent(item: Item, prefix_since: int) -> Message:

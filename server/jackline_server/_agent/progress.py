@@ -89,6 +89,7 @@ class Progress(Struct):
     preamble: int | None = None
     first_request: int | None = None
     compaction: int | None = None
+    images_dropped: int | None = None
     first_kept: int = 0
 
     @property
@@ -135,6 +136,8 @@ class Progress(Struct):
                 self.allowed_tools.append(entry.tool)
             case e.ToolEnd():
                 self._see(entry.files)
+            case e.Notice(kind="images_dropped"):
+                self.images_dropped = entry.id
             case e.Fork():
                 self.inherited, self.allowed_tools = self.busy, []
             case e.RunEnd():

@@ -1,6 +1,7 @@
 """The agent's loop. Each step reads where the journal stands, so a recovered run needs no code of its own."""
 
 import logging
+import re
 
 import msgspec
 import trio
@@ -21,6 +22,8 @@ from .work import Ended, Paused, Work
 log = logging.getLogger("jackline")
 
 _FIRST_TOO_LONG = "The first request is never shortened: start a new session, or use a model with a larger window."
+_ABOUT_IMAGES = re.compile("image|vision|multimodal|media", re.IGNORECASE)
+_IMAGES_DROPPED = "The model refused an image, so those sent so far are left out of later requests."
 _STILL_TOO_LONG = "Compaction cannot make it fit: send a shorter prompt, or use a model with a larger window."
 
 
@@ -101,6 +104,12 @@ class Runner:
         try:
             await take_turn(work)
         except ModelError as failure:
+            if (
+                failure.kind == "fatal"
+                and _ABOUT_IMAGES.search(failure.raw or "")
+                and (await work.context()).has_images
+            ):
+                await work.record(e.Notice(kind="images_dropped", text=_IMAGES_DROPPED))
             if failure.kind != "overflow":
                 raise
             if work.run.overflowed or not await compact(work, "overflow"):

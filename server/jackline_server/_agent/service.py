@@ -134,7 +134,9 @@ class Agent(Service):
 
     @transactional
     def configure(self, change: Change, settings: dict[str, Any]) -> dict[str, Any]:
-        """A run under way keeps its workspace and preamble, and takes the rest from its next step."""
+        """A run under way keeps its preamble, and takes the rest from its next step."""
+        if "workspace" in settings and self._work.progress.busy:
+            raise invalid("the workspace cannot change while a run is under way or queued")
         if checked := self._runtime.check(settings):
             change.append(e.Config(settings=checked))
         return on_the_wire(in_force(self._runtime.settings, self._work.progress.settings | checked))

@@ -58,11 +58,19 @@ def _is_about_the_last_part(found: re.Match[str]) -> bool:
     return found.lastindex is None or found.end() == len(found.string)
 
 
+def _choices(glob: str) -> list[str]:
+    """Spell out braces, as in *.{py,txt}, which gitignore's patterns lack."""
+    if (braces := re.search(r"\{([^{}]*,[^{}]*)\}", glob)) is None:
+        return [glob]
+    start, end = glob[: braces.start()], glob[braces.end() :]
+    return [each for choice in braces[1].split(",") for each in _choices(start + choice + end)]
+
+
 class _Scanner:
     def __init__(self, job: dict[str, Any]) -> None:
         self._job = job
         self._root, self._start = Path(job["root"]), Path(job["path"])
-        self._glob = GitIgnoreSpec.from_lines([job["glob"].removeprefix("./")]) if job["glob"] else None
+        self._glob = GitIgnoreSpec.from_lines(_choices(job["glob"].removeprefix("./"))) if job["glob"] else None
         self.skipped: list[str] = []
 
     def names(self) -> Iterator[str]:

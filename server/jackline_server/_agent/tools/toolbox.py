@@ -52,15 +52,18 @@ class Toolbox:
             near = difflib.get_close_matches(call.name[:64].lower(), self._names, 1)
             hint = f" Did you mean {near[0]}?" if near else ""
             raise ToolError(f"there is no tool {call.name[:64]!r}.{hint} The tools are: {', '.join(self._names)}")
+        schema = self.specs[self._names.index(call.name)].parameters
         if call.malformed is not None:
             problem = "they are not one JSON object"
         else:
             kind = _AskHumanArguments if call.name == ASK_HUMAN else self.tools[call.name].arguments
+            # Models often write null for an argument that they mean to leave out.
+            required = schema.get("required", ())
+            given = {name: value for name, value in call.arguments.items() if value is not None or name in required}
             try:
-                return msgspec.convert(call.arguments, kind, strict=False)  # small models quote their numbers
+                return msgspec.convert(given, kind, strict=False)  # small models quote their numbers
             except msgspec.ValidationError as error:
                 problem = str(error)[:500]
-        schema = self.specs[self._names.index(call.name)].parameters
         takes = [name + "?" * (name not in schema.get("required", ())) for name in schema.get("properties", ())]
         raise ToolError(f"bad arguments for {call.name}: {problem}. It takes {{{', '.join(takes)}}}")
 
