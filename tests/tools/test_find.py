@@ -83,3 +83,7 @@ async def test_a_pattern_that_never_ends_is_stopped(bench, monkeypatch):
 async def test_refusals(bench, arguments, message):
     with pytest.raises(ToolError, match=message):
         await bench.call("search", **{"pattern": "x"} | arguments)
+
+
+async def test_a_glob_may_list_choices_in_braces(tree):
+    assert await lines(tree, "list", glob="{a,c}.{py,tmp}") == ["a.py", "c.tmp"]
