@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KILLS ?= 1000
 
-.PHONY: simulate demo test lint storm
+.PHONY: fuzz simulate demo test lint storm
 
 demo: .venv/.installed
 	@$(BIN)/jackline demo
@@ -24,6 +24,15 @@ lint: .venv/.installed-dev
 
 storm: .venv/.installed
 	$(BIN)/python -m tests.durability.storm --kills $(KILLS)
+
+FUZZ_SECONDS ?= 25
+FUZZ_TARGETS ?= frames cbor ops openai anthropic
+fuzz: .venv/.installed-fuzz
+	for target in $(FUZZ_TARGETS); do $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; done
+
+.venv/.installed-fuzz: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[fuzz]'
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Jackline needs Python 3.11 or later: make PYTHON=python3.12 ...")'

@@ -10,10 +10,15 @@ _SOURCE = Path(__file__).parents[1] / "peer"
 _CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jackline-ci" / "peer"
 
 
+def installed_peer():
+    """The folder where the peer's packages should be installed."""
+    return Path(os.environ.get("JACKLINE_TEST_PEER") or _CACHE).absolute()
+
+
 @pytest.fixture(scope="session")
 def peer(tmp_path_factory):
     """A folder with the files of tests/peer as they are now, and their packages."""
-    modules = Path(os.environ.get("JACKLINE_TEST_PEER") or _CACHE).absolute() / "node_modules"
+    modules = installed_peer() / "node_modules"
     if shutil.which("node") is None:
         pytest.skip("needs Node")
     if not modules.is_dir():
