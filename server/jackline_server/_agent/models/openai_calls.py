@@ -4,6 +4,7 @@ Only OpenAI itself can be trusted to number the pieces, so ids, names and the JS
 """
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,8 @@ from msgspec import Struct
 from jackline_protocol._entries import ToolCall
 
 from .arguments import parse_call
+
+_MARKS = re.compile(r'\\.?|["{}\[\]]', re.DOTALL)
 
 
 class Function(Struct):
@@ -27,19 +30,46 @@ class Piece(Struct):
 
 
 @dataclass(slots=True)
+class _Progress:
+    """How far a JSON text has come. Parsing all of it again for each piece would take quadratic time."""
+
+    parts_read: int = 0
+    depth: int = 0
+    in_string: bool = False
+    escape: str = ""  # a backslash that ended the last piece
+    closed: bool = False
+    whole: bool = False
+
+    def read(self, parts: list[str]) -> None:
+        text = self.escape + "".join(parts[self.parts_read :])
+        self.parts_read, self.escape = len(parts), ""
+        if not text.strip():
+            return
+        self.whole = False
+        if self.closed:  # nothing that follows a closed value can make it valid
+            return
+        for mark in _MARKS.findall(text):
+            if mark == "\\":
+                self.escape = mark
+            elif mark == '"':
+                self.in_string = not self.in_string
+            elif not self.in_string:
+                self.depth += (mark in "{[") - (mark in "}]")
+        if self.depth == 0 and not self.in_string:
+            self.closed = True
+            self.whole = _is_whole("".join(parts))
+
+
+@dataclass(slots=True)
 class _Call:
     id: str = ""
     name: str = ""
     parts: list[str] = field(default_factory=list)
+    progress: _Progress = field(default_factory=_Progress)
 
     def is_whole(self) -> bool:
-        if not (self.parts and "".join(self.parts[-4:]).rstrip().endswith(("}", '}"'))):
-            return False
-        try:
-            json.loads("".join(self.parts), strict=False)
-        except (ValueError, RecursionError):
-            return False
-        return True
+        self.progress.read(self.parts)
+        return self.progress.whole
 
 
 class CallAssembler:
@@ -69,7 +99,7 @@ class CallAssembler:
             before = "".join(call.parts)
             same_call = call_id == call.id if call_id else not name
             if same_call and before in ("{}", text):  # a placeholder, or the call said once more
-                call.parts.clear()
+                call.parts, call.progress = [], _Progress()
             else:
                 name = name or call.name
                 call = self._open()
@@ -96,6 +126,14 @@ class CallAssembler:
     def _open(self) -> _Call:
         self._calls.append(_Call())
         return self._calls[-1]
+
+
+def _is_whole(text: str) -> bool:
+    try:
+        json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return text.rstrip().endswith(("}", '}"'))
 
 
 def _goes_on(call: _Call, text: str) -> bool:

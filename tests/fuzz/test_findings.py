@@ -1,0 +1,33 @@
+"""Inputs that once broke a parser."""
+
+import json
+
+import pytest
+
+from jackline_server._agent.models.openai_stream import ChatReader
+
+from .streams import as_bytes, call_piece, read_stream
+
+_DONE = ["message", "[DONE]"]
+
+
+@pytest.mark.parametrize("opening", ['{"code":"', "[", "}"])
+def test_arguments_in_many_pieces_are_not_parsed_again_for_each(opening, monkeypatch):
+    events = [call_piece(opening, "write"), *[call_piece("{}")] * 500, _DONE]
+    parsed, loads = [], json.loads
+    monkeypatch.setattr(json, "loads", lambda text, **options: parsed.append(len(text)) or loads(text, **options))
+    (call,) = read_stream(ChatReader, as_bytes(events)).tool_calls
+    assert call.malformed == opening + "{}" * 500
+    assert sum(parsed) <= 2 * len(call.malformed)
+
+
+@pytest.mark.parametrize("twice", [False, True], ids=["plain", "encoded twice"])
+def test_a_call_with_no_id_is_told_from_the_next_wherever_it_is_cut(twice):
+    arguments = {"code": '{}\\"}{[\\', "more": [{}, {"a": "]"}]}
+    text = json.dumps(json.dumps(arguments) if twice else arguments)
+    for cut in range(1, len(text)):
+        events = [call_piece(text[:cut], "f"), call_piece(text[cut:]), call_piece('{"b":1}'), _DONE]
+        assert [call.arguments for call in read_stream(ChatReader, as_bytes(events)).tool_calls] == [
+            arguments,
+            {"b": 1},
+        ]
