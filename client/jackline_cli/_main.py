@@ -18,6 +18,8 @@ _COMMANDS = {
     "serve": "Run a server.",
     "stop": "Stop the background server.",
     "backup": "Copy the store, even while a server uses it.",
+    "conformance": "Test any server or client of the protocol.",
+    "decode": "Print a captured byte stream, frame by frame.",
     "demo": "Watch a prompt survive a cut link. Needs no key.",
 }
 

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from pathlib import Path
+from importlib.resources import files
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -17,7 +17,7 @@ seeded = settings(
 
 
 def vectors(name):
-    lines = (Path(__file__).parent / "vectors" / name).read_text(encoding="utf-8").splitlines()
+    lines = (files("jackline_conformance") / "vectors" / name).read_text(encoding="utf-8").splitlines()
     return [pytest.param(case, id=case["name"]) for case in map(json.loads, lines)]
 
 

@@ -1,6 +1,5 @@
 """Real servers for tests: in this process, or as the command. Both use FOLDER/{s.sock,data,work}."""
 
-import json
 import signal
 import socket
 import subprocess
@@ -8,55 +7,22 @@ import sys
 import time
 from contextlib import asynccontextmanager
 
-import trio
-
 from jackline_protocol import encode_cbor
-from jackline_server import Server, Settings
-
-
-def _prepare(folder, script):
-    (folder / "work").mkdir(exist_ok=True)
-    if script is None:
-        return None
-    (folder / "script.json").write_text(json.dumps(script))
-    return f"script:{folder / 'script.json'}"
+from jackline_testing._servers import prepare, running, server_in
 
 
 @asynccontextmanager
-async def running_server(folder, script=None, *, tools=(), services=(), hooks=None, **settings):
+async def running_server(folder, script=None, **options):
     """Leaving the block cancels the server, which to the store is a crash. `await server.drain()` stops it gently."""
-    defaults = {
-        "listen": [str(folder / "s.sock")],
-        "data": str(folder / "data"),
-        "workspace": str(folder / "work"),
-        "model": _prepare(folder, script),
-    }
-    server = Server(Settings(**defaults | settings), tools=tools, services=services, hooks=hooks)
-    ended = trio.Event()
+    server = server_in(folder, script, **options)
+    async with running(server) as ended:
 
-    async def run(task_status):
-        await server.run(task_status=task_status)
-        ended.set()
+        async def drain():
+            server.stop()
+            await ended.wait()
 
-    async def drain():
-        server.stop()
-        await ended.wait()
-
-    try:
-        async with trio.open_nursery() as nursery:
-            await nursery.start(run)
-            server.url, server.path, server.work, server.drain = (
-                server.urls[0],
-                folder / "s.sock",
-                folder / "work",
-                drain,
-            )
-            yield server
-            nursery.cancel_scope.cancel()
-    except BaseExceptionGroup as group:
-        if len(group.exceptions) == 1:
-            raise group.exceptions[0] from None
-        raise
+        server.url, server.path, server.work, server.drain = server.urls[0], folder / "s.sock", folder / "work", drain
+        yield server
 
 
 class ServerProcess:
@@ -68,7 +34,7 @@ class ServerProcess:
         self.process = None
         self._log = folder / "server.log"
         self._env = env
-        model = _prepare(folder, script)
+        model = prepare(folder, script)
         self.command = [sys.executable, "-m", "jackline_cli", "serve", "--listen", self.url, "--data", str(self.data)]
         self.command += ["--workspace", str(self.work), *(["--model", model] if model else []), *map(str, flags)]
 

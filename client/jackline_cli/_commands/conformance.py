@@ -1,0 +1,190 @@
+import json
+import shlex
+import sys
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+import trio
+
+from jackline_conformance import _client, _export, _reports, _server
+from jackline_conformance._results import CaseInfo, Result, Unreachable
+from jackline_conformance._verdicts import WORDING, Report, parse_known, select
+
+from .._exits import Exit, Failure
+from .._terminal import note, one_line, print_json
+
+_FORMATS = {"json": _reports.as_json, "junit": _reports.as_junit, "html": _reports.as_html}
+_COLOURS = {"failed": "red", "stale": "red", "warning": "yellow", "known": "yellow", "passed": "green"}
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_SELECTING = [
+    click.Option(["--only"], multiple=True, metavar="ID", help="Only this case, group or glob. Repeatable."),
+    click.Option(["--skip"], multiple=True, metavar="ID", help="Not this case, group or glob. Repeatable."),
+]
+_RUNNING = [
+    *_SELECTING,
+    click.Option(["--known-failures"], type=_FILE, help="Ids that may fail, one on each line. Fails when out of date."),
+    click.Option(["--json"], type=_FILE, help="Write the results as JSON."),
+    click.Option(["--junit"], type=_FILE, help="Write them as JUnit XML."),
+    click.Option(["--html"], type=_FILE, help="Write one page, with the frames of each failure."),
+    click.Option(["-v", "--verbose"], is_flag=True, help="Print every case, and the frames of each failure."),
+]
+
+
+@click.group()
+def command() -> None:
+    """Test any server or client of the protocol, from outside.
+
+    The status is 0 if every MUST holds, 1 if one fails or the known failures are out of date, and 2 if the target
+    cannot be reached.
+
+    \b
+    Examples:
+      jackline conformance server unix:///tmp/test.sock --html report.html
+      jackline conformance client "node adapter.mjs"
+    """
+
+
+@command.command(params=[*_RUNNING])
+@click.argument("url")
+@click.option("--spawn", metavar="COMMAND", help="Start the server with this, so that cases can kill and restart it.")
+def server(url: str, spawn: str | None, **options: Any) -> None:
+    """Test the server at URL. It gets new sessions and bad frames, so use one that is meant for tests."""
+    run = partial(_server.run, url, spawn=None if spawn is None else _words(spawn))
+    _test(Report("server", url), _server.CASES, run, options)
+
+
+@command.command(params=[*_RUNNING])
+@click.argument("adapter", nargs=-1, required=True, metavar="COMMAND")
+def client(adapter: tuple[str, ...], **options: Any) -> None:
+    """Test the client whose adapter COMMAND starts. Quote the command, or put it after --."""
+    words = _words(adapter[0]) if len(adapter) == 1 else list(adapter)
+    _test(Report("client", shlex.join(words)), _client.CASES, partial(_client.run, words), options)
+
+
+@command.command("list", params=[*_SELECTING])
+@click.option("--json", "as_json", is_flag=True, help="Print an array.")
+def list_cases(only: Sequence[str], skip: Sequence[str], as_json: bool) -> None:
+    """List the cases: id, level, rule, profile and title."""
+    cases = _select([*_server.CASES, *_client.CASES], only, skip)
+    if as_json:
+        print_json(msgspec.to_builtins(cases))
+        return
+    width = max(len(case.id) for case in cases)
+    for case in cases:
+        print(f"{case.id:{width}}  {case.level:6}  {case.rule:5}  {case.profile:8}  {case.title}")
+
+
+@command.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def export(folder: Path) -> None:
+    """Write the test vectors and the JSON Schemas to FOLDER."""
+    from .._schema import services_schema  # loads the server, which the other subcommands do without
+
+    schemas = {"messages.schema.json": _export.messages_schema(), "services.schema.json": services_schema()}
+    files = _export.vectors() | {name: f"{json.dumps(each, indent=2)}\n".encode() for name, each in schemas.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, data in sorted(files.items()):
+        (folder / name).write_bytes(data)
+        note(f"Wrote {folder / name}")
+
+
+def _words(line: str) -> list[str]:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise Failure(f"cannot read the command: {error}", Exit.WRONG_USE) from None
+    if not words:
+        raise Failure("the command is empty", Exit.WRONG_USE)
+    return words
+
+
+def _select(cases: Sequence[CaseInfo], only: Sequence[str], skip: Sequence[str]) -> list[CaseInfo]:
+    try:
+        return select(cases, only, skip)
+    except ValueError as error:
+        raise Failure(str(error), Exit.WRONG_USE) from None
+
+
+def _prepare_files(known: Path | None, outputs: Sequence[Path]) -> set[str]:
+    """Returns the known failures. A bad path is found now, and no report of an earlier run can pass for this one's."""
+    try:
+        listed = set() if known is None else parse_known(known.read_bytes())
+        paths = [path.resolve() for path in (known, *outputs) if path is not None]
+        if len(set(paths)) < len(paths):
+            raise Failure("each report, and the known failures, needs a file of its own", Exit.WRONG_USE)
+        for path in outputs:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(b"")
+    except OSError as error:
+        raise Failure(f"{error.strerror}: {error.filename}", Exit.WRONG_USE) from None
+    except ValueError as error:
+        raise Failure(f"cannot read {known}: {error}", Exit.WRONG_USE) from None
+    return listed
+
+
+def _test(
+    report: Report, cases: Sequence[CaseInfo], run: Callable[..., Awaitable[None]], options: dict[str, Any]
+) -> None:
+    chosen = set(_select(cases, options["only"], options["skip"]))
+    outputs = {options[name]: render for name, render in _FORMATS.items() if options[name]}
+    report.known = _prepare_files(options["known_failures"], [options[name] for name in _FORMATS if options[name]])
+    report.unknown_ids = sorted(report.known - {case.id for case in (*_server.CASES, *_client.CASES)})
+
+    def record(result: Result) -> None:
+        _progress("")
+        report.results.append(result)
+        _show(report, result, options["verbose"])
+        _progress(f"{len(report.results)}/{len(chosen)} {result.case.id}")
+
+    started = time.monotonic()
+    try:
+        trio.run(partial(run, wanted=chosen.__contains__, report=record))
+    except* Unreachable as group:
+        cause: BaseException = group
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        report.error = str(cause)
+    finally:
+        _progress("")
+    report.seconds = time.monotonic() - started
+    order = {case.id: place for place, case in enumerate(cases)}
+    report.results.sort(key=lambda result: order[result.case.id])
+    for path, render in outputs.items():
+        path.write_text(render(report), encoding="utf-8")
+    _summarise(report)
+    raise click.exceptions.Exit(report.status)
+
+
+def _progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text[:60]}", end="", file=sys.stderr, flush=True)
+
+
+def _show(report: Report, result: Result, verbose: bool) -> None:
+    verdict, case = report.verdict(result), result.case
+    if not verbose and verdict in ("passed", "skipped", "known"):
+        return
+    click.echo(f"{click.style(f'{verdict:7}', fg=_COLOURS.get(verdict))} {case.id} ({case.level}, rule {case.rule})")
+    if verdict != "passed":
+        click.echo(f"        {one_line(_reports.reason(result), 600)}")
+    for line in result.exchange if verbose else ():
+        click.echo(f"          {line.link} {line.sender:6} {one_line(line.text, 600)}")
+
+
+def _summarise(report: Report) -> None:
+    groups = report.groups()
+    width = max(map(len, groups), default=0)
+    for name, results in groups.items():
+        counts = {verdict: count for verdict, count in report.counts(results).items() if count}
+        tally = (click.style(f"{count} {WORDING[each]}", fg=_COLOURS.get(each)) for each, count in counts.items())
+        click.echo(f"{name:{width}}  {', '.join(tally)}")
+    for why in dict.fromkeys(result.message for result in report.results if result.status == "skipped"):
+        click.echo(f"Skipped: {one_line(why)}")
+    for problem in report.problems():
+        note(f"Error: {one_line(problem, 2000)}")
+    click.secho(f"{report.summary}.", bold=True)
