@@ -7,6 +7,7 @@ from ._errors import ProtocolValidationError
 
 Path = tuple[str | int, ...]
 Op = Sequence[Any]
+_Step = tuple[str, Path, Sequence[Any]]
 
 _RESERVED = frozenset({"__proto__", "constructor", "prototype"})
 # What follows the path. `int` stands for a count or an index, so never a negative one.
@@ -59,7 +60,7 @@ class Document:
 
     def apply(self, ops: Sequence[Op]) -> None:
         """Apply one batch, in any of the wire's forms."""
-        steps, path_ids = self._expand(ops)
+        steps, kept_ids, new_ids = self._expand(ops)
         if len(steps) == 1 and steps[0][0] == "a":
             _, path, (text,) = steps[0]
             self._append(path, text)
@@ -68,7 +69,8 @@ class Document:
             for step in steps:
                 edit.apply(*step)
             self._root = edit.root
-        self._path_ids = path_ids
+        self._path_ids = kept_ids
+        kept_ids.update(new_ids)
 
     def _append(self, path: Path, text: str) -> None:
         if path not in self._appended:
@@ -78,27 +80,26 @@ class Document:
             self._appended[path] = []
         self._appended[path].append(text)
 
-    def _expand(self, ops: Sequence[Op]) -> tuple[list[tuple[str, Path, Sequence[Any]]], dict[int, Path]]:
-        """Check each op's shape and give it its full path."""
-        steps: list[tuple[str, Path, Sequence[Any]]] = []
-        path_ids = self._path_ids
+    def _expand(self, ops: Sequence[Op]) -> tuple[list[_Step], dict[int, Path], dict[int, Path]]:
+        """Check each op's shape and give it its full path. Also returns the path ids that stay, and the new ones."""
+        steps: list[_Step] = []
+        kept_ids = self._path_ids
+        new_ids: dict[int, Path] = {}
         path: Path | None = None
         for op in ops:
             verb = op[0] if isinstance(op, list | tuple) and op else None
             if verb == "r" and len(op) == 2:
                 steps.append(("r", (), op[1:]))
-                path_ids, path = {}, None
+                kept_ids, new_ids, path = {}, {}, None
                 continue
             if verb == "#" and len(op) == 3 and _is_index(op[1]):
-                if path_ids is self._path_ids:
-                    path_ids = dict(path_ids)
-                path_ids[op[1]] = _checked_path(op[2])
+                new_ids[op[1]] = _checked_path(op[2])
                 continue
             if type(verb) is not str or verb not in _OPERANDS:
                 raise _refusal("the verb is unknown, or has the wrong operands")
             kinds = _OPERANDS[verb]
             if len(op) == len(kinds) + 2:
-                path = path_ids.get(op[1]) if type(op[1]) is int else _checked_path(op[1])
+                path = new_ids.get(op[1], kept_ids.get(op[1])) if type(op[1]) is int else _checked_path(op[1])
             elif len(op) != len(kinds) + 1:
                 raise _refusal("the number of operands is wrong")
             if path is None:
@@ -108,7 +109,7 @@ class Document:
                 if not (_is_index(operand) if kind is int else isinstance(operand, kind)):
                     raise _refusal("an operand has the wrong type")
             steps.append((verb, path, operands))
-        return steps, path_ids
+        return steps, kept_ids, new_ids
 
 
 class _Edit:

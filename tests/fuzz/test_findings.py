@@ -1,9 +1,11 @@
 """Inputs that once broke a parser."""
 
 import json
+import tracemalloc
 
 import pytest
 
+from jackline_protocol._ops import Document
 from jackline_server._agent.models.openai_stream import ChatReader
 
 from .streams import as_bytes, call_piece, read_stream
@@ -31,3 +33,16 @@ def test_a_call_with_no_id_is_told_from_the_next_wherever_it_is_cut(twice):
             arguments,
             {"b": 1},
         ]
+
+
+def test_a_new_path_id_costs_the_same_however_many_there_are():
+    document = Document({})
+    document.apply([["#", number, ["old"]] for number in range(3000)])
+    tracemalloc.start()
+    try:
+        document.apply([["#", 3000, ["new"]], ["s", 3000, 1], ["s", 0, 2]])
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert document.value == {"new": 1, "old": 2}
+    assert peak < 30_000  # a copy of the table takes five times that
