@@ -46,7 +46,8 @@ class BlockingRelay:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._portal = stack.enter_context(start_blocking_portal("trio"))
+            # A trio portal would refuse calls from a test that runs under trio.
+            self._portal = stack.enter_context(start_blocking_portal("asyncio"))
             self.url = stack.enter_context(self._portal.wrap_async_context_manager(self._relay)).url
             self._stack = stack.pop_all()
         return self

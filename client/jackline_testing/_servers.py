@@ -2,13 +2,13 @@
 
 import json
 import tempfile
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import trio
-from anyio.from_thread import start_blocking_portal
 
 from jackline_server import Server, Settings
 
@@ -55,6 +55,33 @@ async def running(server: Server) -> AsyncIterator[trio.Event]:
         raise
 
 
+@contextmanager
+def _on_a_thread(server: Server) -> Iterator[None]:
+    # Not a portal of anyio's: trio refuses its calls from a thread that runs trio too, as a test's may.
+    token: Future[Any] = Future()
+    started: Future[Any] = Future()
+    scope = trio.CancelScope()
+
+    async def serve() -> None:
+        token.set_result(trio.lowlevel.current_trio_token())
+        with scope:
+            async with running(server):
+                started.set_result(None)
+                await trio.sleep_forever()
+
+    with ThreadPoolExecutor(1, "jackline-server") as thread:
+        ended = thread.submit(trio.run, serve)
+        try:
+            wait((started, ended), return_when=FIRST_COMPLETED)
+            if started.done():
+                yield
+        finally:
+            if token.done() or not ended.done():
+                with suppress(trio.RunFinishedError):
+                    token.result().run_sync_soon(scope.cancel)
+            ended.result()
+
+
 class ServerThread:
     """A server on a thread of its own, so that blocking, asyncio and trio code can all use it.
 
@@ -93,6 +120,5 @@ class ServerThread:
         """Crash the server if it is running, and start one with the same store and address."""
         self.crash()
         server = server_in(self._folder, self._script, **self._options)
-        portal = self._life.enter_context(start_blocking_portal("trio"))
-        self._life.enter_context(portal.wrap_async_context_manager(running(server)))
+        self._life.enter_context(_on_a_thread(server))
         self.url = server.urls[0]

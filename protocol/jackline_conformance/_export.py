@@ -10,6 +10,7 @@ from jackline_protocol._messages import ClientMessage, ServerMessage
 from jackline_protocol._services import Call, CatalogueEntry, Snapshot, Update
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_END = r"$(?!\n)"  # in several languages, `$` alone also matches before a final newline
 
 
 def vectors() -> dict[str, bytes]:
@@ -30,7 +31,7 @@ def _portable(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     return {
-        key: value.replace(r"\Z", "$") if key == "pattern" and isinstance(value, str) else _portable(value)
+        key: value.replace(r"\Z", _END) if key == "pattern" and isinstance(value, str) else _portable(value)
         for key, value in node.items()
         if key != "discriminator" and (key, value) != ("prefixItems", [])
     }

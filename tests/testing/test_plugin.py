@@ -16,7 +16,7 @@ PAGE = (Path(__file__).parents[2] / "docs" / "testing.md").read_text(encoding="u
 def run_pytest(folder, source):
     (folder / "test_it.py").write_text(source)
     command = [sys.executable, "-m", "pytest", "-q", "-W", "error", "-p", "no:hypothesispytest"]
-    run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=100)
     assert run.returncode == 0, run.stdout + run.stderr
     return run.stdout
 
@@ -50,7 +50,7 @@ def test_a_server_that_cannot_start_raises_and_leaves_no_thread():
     before = set(threading.enumerate())
     with pytest.raises(StartError, match="unix://PATH"), ServerThread(listen=["nonsense://x"]):
         pass
-    assert [each for each in set(threading.enumerate()) - before if "portal" in each.name] == []
+    assert [each for each in set(threading.enumerate()) - before if "jackline" in each.name] == []
 
 
 def test_the_blocking_relay_has_every_method_of_the_relay():
