@@ -28,7 +28,8 @@ class BlockingFault:
         self._portal = portal
 
     def wait(self, timeout: float = 30) -> SeenRequest:
-        return self._portal.call(partial(_within, timeout, self._fault.wait))
+        request: SeenRequest = self._portal.call(partial(_within, timeout, self._fault.wait))
+        return request
 
     def deliver(self, timeout: float = 30) -> dict[str, Any]:
         if not isinstance(self._fault, HeldRequest):

@@ -63,7 +63,7 @@ def test_known_failures_must_be_up_to_date(staged, folder, listed, status, said,
 
 
 def test_a_real_server_gets_all_three_reports(folder):
-    case = _server.CASES[0].id
+    case = next(each.id for each in _server.CASES if each.rule == "4.1")
     outputs = [word for name in ("json", "junit", "html") for word in (f"--{name}", folder / "new" / name)]
     with ServerThread(probe=True) as server:
         assert conformance("server", server.url, "--only", case, *outputs).exit_code == 0
