@@ -5,8 +5,9 @@ from functools import partial
 
 import anyio
 
+from jackline_protocol import ProtocolValidationError, Replica
 from jackline_protocol._messages import VERSION, Attachment, ServiceUpdate, SessionTarget
-from jackline_protocol._services import CONTROL, MANAGEMENT, SESSIONS
+from jackline_protocol._services import CONTROL, DIRECTORY, MANAGEMENT, SESSIONS
 
 from ._context import Backoff, Context
 from ._errors import (
@@ -33,6 +34,15 @@ _GREETING_TIMEOUT = 5.0
 
 class _Listed(Record, frozen=True):
     service_id: str
+
+
+class _Directory(Record, frozen=True):
+    sessions: list[SessionInfo]
+
+
+def incarnation_of(session: SessionInfo) -> str:
+    """What tells a session from an earlier one with its id. A plain Pi server offers only the time of creation."""
+    return session.incarnation or str(session.created_at)
 
 
 class Channel:
@@ -180,9 +190,9 @@ class Channel:
             return {"serverId": link.server_id}
         await link.ask(MANAGEMENT, "attach", self.session_id)
         attachment_id = self._attachment_id
-        if SESSIONS in self._context.services:
-            # Asked after attaching: if the session is replaced in between, the attachment ends too.
-            found = parse_result(await link.ask(SESSIONS, "get", self.session_id), SessionInfo).incarnation
+        # Asked after attaching: if the session is replaced in between, the attachment ends too.
+        if (session := await self._look_up(link)) is not None:
+            found = incarnation_of(session)
             if self._incarnation not in (None, found):
                 raise self._removed()
             self._incarnation = found
@@ -190,6 +200,23 @@ class Channel:
         if attachment_id is None or attachment_id != self._attachment_id:
             return None
         return {"serverId": link.server_id, "sessionId": self.session_id, "attachmentId": attachment_id}
+
+    async def _look_up(self, link: Link) -> SessionInfo | None:
+        if SESSIONS in self._context.services:
+            return parse_result(await link.ask(SESSIONS, "get", self.session_id), SessionInfo)
+        if DIRECTORY not in self._context.services:
+            return None
+        subscription_id = f"s{link.new_id()}"
+        snapshot = await link.ask(CONTROL, "subscribe", subscription_id, DIRECTORY, "singleton")
+        await link.ask(CONTROL, "unsubscribe", subscription_id)
+        try:
+            replica = Replica(snapshot)
+        except ProtocolValidationError as error:
+            raise JacklineError(f"the server's list of sessions is not valid: {error}") from None
+        if None not in replica.keys():  # noqa: SIM118
+            return None
+        listed = parse_result(replica.states().get("state"), _Directory).sessions
+        return next((session for session in listed if session.session_id == self.session_id), None)
 
     def _removed(self) -> SessionRemoved:
         return SessionRemoved(f"session {self.session_id} was removed")

@@ -12,7 +12,7 @@ from jackline_protocol._services import DIRECTORY, MANAGEMENT, SESSIONS
 
 from ._arguments import given, wire_settings
 from ._calls import Calls
-from ._channel import Channel
+from ._channel import Channel, incarnation_of
 from ._context import Context
 from ._errors import Closed, ConnectError, parse_result
 from ._outbox import Outbox
@@ -172,7 +172,7 @@ class Client:
     def _adopt(self, created: Any) -> Session:
         # It attaches at its first use. A failure to attach here would pass for a failure to create.
         info = parse_result(created, SessionInfo)
-        return Session(self, Channel(self._context, info.session_id, info.incarnation), info.session_id)
+        return Session(self, Channel(self._context, info.session_id, incarnation_of(info)), info.session_id)
 
     async def _open(self, where: str) -> None:
         try:
