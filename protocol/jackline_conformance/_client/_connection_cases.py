@@ -40,7 +40,7 @@ _bad_hello("response-first", "11.4", "a response in place of hello", {"type": "r
 
 @case("requests.arguments", "1.6", "Sends every kind of value within the CBOR subset")
 async def _(stage: Stage) -> None:
-    args = [None, True, 1.5, 1e-300, 2**53 - 1, -(2**32), "\ufeff😀", {"a": [[]]}]
+    args: list[object] = [None, True, 1.5, 1e-300, 2**53 - 1, -(2**32), "\ufeff😀", {"a": [[]]}]
     await stage.open()
     _, request = await stage.call("act", *args)
     require(same(request.args, args), f"the arguments arrived as {brief(request.args)}")

@@ -104,6 +104,7 @@ async def _(stage: Stage) -> None:
 _refuses("framing.too-long", "1.3", "a length of 16 MiB and one byte", lambda _: (_LONGEST + 1).to_bytes(4))
 _refuses("framing.top-bit", "1.3", "a length that is negative if read as signed", lambda _: b"\x80\0\0\0")
 _refuses("framing.no-recovery", "1.5", "a bad frame, though a good one follows", lambda _: framed(b"\xff"))
+_refuses("framing.http", "11.3", "an answer in another protocol", lambda _: b"HTTP/1.1 400 Bad Request\r\n\r\n")
 _refuses("cbor.empty", "2.2", "an empty frame", lambda _: framed(b""))
 
 for _name, _rule, _what, _hex in [
@@ -131,7 +132,7 @@ for _name, _rule, _what, _hex in [
 ]:
     _refuses(f"cbor.{_name}", _rule, _what, partial(_with_item, bytes.fromhex(_hex)))
 
-_KINDS = [None, True, False, 0, -1, 1.5, "", "\0é😀", [], {}, {"a": [{}]}]
+_KINDS: list[Any] = [None, True, False, 0, -1, 1.5, "", "\0é😀", [], {}, {"a": [{}]}]
 _EDGES = [2**53 - 1, 1 - 2**53]
 _DEEPEST = b"\x81" * 63 + b"\0"
 _accepts("cbor.every-kind", "2.1", "every kind of value", cbor2.dumps(_KINDS), _KINDS)

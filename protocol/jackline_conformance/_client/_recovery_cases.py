@@ -209,6 +209,7 @@ def _attempt_and_key(request: Request) -> tuple[str, str]:
 
 async def _with_receipts(stage: Stage) -> tuple[int, Request]:
     stage.server.services += [RECEIPTS, SESSIONS]
+    stage.server.may_resend = False
     await stage.open(resolve=True)
     return await stage.call("act", "payload")
 
@@ -287,6 +288,7 @@ async def _(stage: Stage) -> None:
 @case("receipts.not-committed", "11.16", "Sends a change again as a new attempt after not_committed", "receipts")
 async def _(stage: Stage) -> None:
     order, first, asked = await _lost(stage)
+    stage.server.may_resend = True
     await asked.answer({"status": "not_committed"})
     second = await stage.arrival()
     require(_attempt_and_key(first)[0] != _attempt_and_key(second)[0], "the client used a fenced attempt again")
@@ -298,6 +300,7 @@ async def _(stage: Stage) -> None:
 @case("receipts.key-used", "11.18", "Sends the same change under the same key after key_used", "receipts")
 async def _(stage: Stage) -> None:
     order, first, asked = await _lost(stage)
+    stage.server.may_resend = True
     await asked.answer({"status": "key_used"})
     second = await stage.arrival()
     require(_attempt_and_key(first)[1] == _attempt_and_key(second)[1], "the client changed the key")
@@ -319,6 +322,7 @@ async def _(stage: Stage) -> None:
 
 @case("receipts.not-offered", "11.17", "Leaves a change unknown on a server without receipts", "receipts")
 async def _(stage: Stage) -> None:
+    stage.server.may_resend = False
     await stage.open(resolve=True)
     order, request = await stage.call()
     await request.link.cut()

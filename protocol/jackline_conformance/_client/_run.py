@@ -81,7 +81,7 @@ def _listening(path: str) -> socket.socket:
 
 async def _play(info: CaseInfo, stage: Stage, patience: float) -> str:
     try:
-        with trio.fail_after(patience):
+        with trio.fail_after(patience), stage.server.until_violation:
             await SCRIPTS[info](stage)
     except Failed as failure:
         return str(failure)

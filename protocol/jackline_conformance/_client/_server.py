@@ -93,6 +93,10 @@ class Request:
         await self.link.send(self.response(ok=False, error={"code": code, "message": "as the case demands"}))
 
 
+def _is_lost(request: Request) -> bool:
+    return request.link.ended and request.id in request.link.active
+
+
 @dataclass
 class Feed:
     """One subscription to the subject."""
@@ -121,6 +125,7 @@ class Server:
         self.extra: Message = {}  # joins the results of Jackline's services
         self.greet: Callable[[Link], Awaitable[None]] = lambda link: link.send(self.hello())
         self.behind_snapshot: Callable[[Feed], list[Message]] = lambda feed: []
+        self.may_resend = True
         # What it saw.
         self.links: list[Link] = []
         self.calls: list[Request] = []
@@ -128,6 +133,7 @@ class Server:
         self.feeds: list[Feed] = []
         self.lines: list[Line] = []
         self.violation = ""
+        self.until_violation = trio.CancelScope()
         self._attachments = count(1)
         self._changed = trio.Event()
 
@@ -145,14 +151,15 @@ class Server:
     async def serve(self, stream: trio.SocketStream) -> None:
         if len(self.links) >= _MOST_LINKS:
             self.violation = f"the client made over {_MOST_LINKS} connections"
+            self.until_violation.cancel()
             return
         link = Link(len(self.links) + 1, stream, self.log)
         self.links.append(link)
         frames, judge = FrameDecoder(), ClientMessageDecoder()
         try:
             async for chunk in stream:
-                judge.push(chunk)
-                for payload in frames.push(chunk):
+                judge.push(bytes(chunk))
+                for payload in frames.push(bytes(chunk)):
                     await self._receive(link, decode_cbor(payload))
                 self._notify()
             self.log(Line(link.number, "note", "the client closed the link"))
@@ -163,6 +170,8 @@ class Server:
         except (trio.BrokenResourceError, trio.ClosedResourceError):
             pass
         link.ended = True
+        if self.violation:
+            self.until_violation.cancel()
         self._notify()
 
     def _notify(self) -> None:
@@ -191,6 +200,8 @@ class Server:
     async def _dispatch(self, request: Request) -> None:
         on_session = "sessionId" in request.target
         if request.service == SUBJECT:
+            if request.member == "act" and not self.may_resend and any(map(_is_lost, self.calls)):
+                raise Failed("the client sent the change again, with no receipt to allow it (rule 11.17)")
             self.calls.append(request)
         elif request.service == RECEIPTS and RECEIPTS in self.services:
             self.resolves.append(request)

@@ -50,7 +50,6 @@ class Stage:
     async def until(self, condition: Callable[[], object], awaited: str) -> None:
         self.awaited = awaited
         while not condition():
-            require(not self.server.violation, self.server.violation)
             require(not self._adapter.fault, self._adapter.fault)
             with trio.move_on_after(0.1):
                 await self.server.changed()

@@ -63,7 +63,7 @@ async def _(stage: Stage) -> None:
 async def _(stage: Stage) -> None:
     feed = await following(stage)
     await feed.link.send(*(feed.edit(["a", ["text"], f"{n},"]) for n in range(300)))
-    await stage.shows(_START | {"text": "ab" + "".join(f"{n}," for n in range(300))})
+    await stage.shows(_START | {"text": "ab" + "".join(f"{n}," for n in range(300))}, stays_live=True)
 
 
 @case("state.replaced", "11.6", "Starts afresh from replaced, at a lower sequence")
