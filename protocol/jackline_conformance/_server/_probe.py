@@ -118,7 +118,7 @@ async def _in_use(t: Trial) -> None:
     await link.sees(watch, counter=1)
 
 
-@subscriptions.case("id-in-use-on-another-target", "7.3", "Has one set of ids for all targets", needs="probe")
+@subscriptions.case("id-in-use-on-another-target", "7.3", "Shares subscription ids between targets", needs="probe")
 async def _in_use_elsewhere(t: Trial) -> None:
     link = await t.shared()
     await link.watch(MANAGEMENT)

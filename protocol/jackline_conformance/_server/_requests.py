@@ -52,7 +52,7 @@ async def _denied(t: Trial, code: str, what: Any, target: Any = None) -> None:
     await link.ping()
 
 
-for _name, _call in {
+_BAD_CALLS: dict[str, Any] = {
     "null-call": None,
     "call-as-text": "catalogue",
     "call-as-array": [CONTROL, "catalogue", []],
@@ -71,7 +71,8 @@ for _name, _call in {
     "instance-with-an-empty-key": CATALOGUE | {"instance": {"key": "", "generation": 1}},
     "generation-0": CATALOGUE | {"instance": {"key": "k", "generation": 0}},
     "fractional-generation": CATALOGUE | {"instance": {"key": "k", "generation": 1.5}},
-}.items():
+}
+for _name, _call in _BAD_CALLS.items():
     requests.case(_name, "5.4", f"Answers invalid_request: {_name.replace('-', ' ')}", "invalid_request", _call)(
         _denied
     )
