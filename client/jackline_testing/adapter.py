@@ -12,7 +12,7 @@ import jackline
 
 __all__: list[str] = []
 
-_ABILITIES = ["cancel", "extended", "reconnect", "outcomes", "receipts"]
+_ABILITIES = ["cancel", "extended", "reconnect", "outcomes", "receipts", "retries"]
 
 _Fields = dict[str, Any]
 

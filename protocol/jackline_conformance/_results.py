@@ -8,7 +8,7 @@ Level = Literal["MUST", "SHOULD"]
 
 
 class Unreachable(Exception):
-    """The target could not be reached or started at all. The message says why."""
+    """The target could not be reached or started, or the run could not finish. The message says why."""
 
 
 class CaseInfo(Struct, frozen=True, rename="camel"):

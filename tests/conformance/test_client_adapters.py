@@ -45,10 +45,12 @@ async def test_an_adapter_that_never_greets_is_unreachable(command, complaint):
         ("""read order; echo '{"id": 99, "outcome": "done"}'; sleep 60""", "order 99, which is not open"),
     ],
 )
-async def test_an_adapter_that_dies_or_babbles_fails_its_cases(script, complaint):
-    results = await judge(["sh", "-c", GREET + script], 5)
+async def test_an_adapter_that_dies_or_babbles_fails_three_cases_and_ends_the_run(script, complaint):
+    results, command = [], ["sh", "-c", GREET + script]
+    with pytest.raises(Unreachable, match="3 adapters in a row"):
+        await _client.run(command, wanted=lambda case: case.profile == "core", report=results.append)
     assert all(result.status == "failed" and complaint in result.message for result in results)
-    assert ["not run" in result.message for result in results] == [False, False, False, True, True]
+    assert len(results) == 3
 
 
 async def test_a_hanging_adapter_is_ended_with_its_children(tmp_path):

@@ -123,3 +123,8 @@ async def test_each_group_catches_a_broken_client():
         assert result.status == "failed", name
         assert FAULTS[name][1] in result.message, name
         assert {line.sender for line in result.exchange} == {"kit", "target", "note"}
+
+
+def test_what_the_rules_only_permit_needs_an_ability_of_its_own():
+    names = {case.id.removeprefix("client.receipts.") for case in _client.CASES if case.profile == "retries"}
+    assert names == {"not-committed", "key-used", "running", "lost-resolve"}

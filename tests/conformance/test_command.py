@@ -84,3 +84,13 @@ def test_list():
     listed = json.loads(conformance("list", "--json", "--only", "client").stdout)
     assert [each["id"] for each in listed] == [case.id for case in _client.CASES]
     assert len(conformance("list").stdout.splitlines()) == len(_server.CASES) + len(_client.CASES)
+
+
+def test_a_run_that_skips_every_case_is_status_2():
+    with ServerThread() as server:
+        result = conformance("server", server.url, "--only", "server.probe.fail")
+    assert (result.exit_code, "nothing was tested" in result.stderr) == (2, True)
+
+
+def test_help_names_the_page_on_adapters():
+    assert "docs/client-adapter.md" in conformance("client", "--help").stdout

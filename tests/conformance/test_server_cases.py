@@ -10,6 +10,8 @@ import trio
 
 from jackline_conformance._results import Unreachable
 from jackline_conformance._server import CASES, run
+from jackline_conformance._server._bytes import raw
+from jackline_conformance._server._link import show
 from jackline_protocol import FrameDecoder, ProtocolValidationError, decode_cbor, encode_cbor
 from tests.support.servers import ServerProcess, running_server
 
@@ -207,18 +209,73 @@ async def babble(stream):
     await stream.send_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")
 
 
-@pytest.mark.parametrize("misbehave", [hang, flood, die, babble])
+@pytest.mark.parametrize("misbehave", [flood, die, babble])
 async def test_a_target_that_misbehaves_after_hello_fails_its_cases(folder, misbehave):
     async def handle(stream):
         await stream.send_all(frame(HELLO))
         await misbehave(stream)
 
     async with listening(folder / "s", handle) as path:
-        results = await judge(path, "schema.", patience=0.1)
+        results = await judge(path, "schema.request-with-an-extra-key")
     assert {result.status for result in results} == {"failed"}
     assert max(len(result.exchange) for result in results) <= 100
-    if misbehave is hang:
-        assert any("not tried" in result.message for result in results)
+
+
+async def test_a_server_that_goes_mute_after_hello_ends_the_run_before_any_case(folder):
+    async def handle(stream):
+        await stream.send_all(frame(HELLO))
+        await hang(stream)
+
+    async with listening(folder / "s", handle) as path:
+        with pytest.raises(Unreachable, match="said hello and then stopped"):
+            await run(str(path), spawn=None, wanted=bool, report=pytest.fail, patience=0.5)
+
+
+async def test_a_server_that_goes_away_is_one_error_and_untried_cases_have_no_result(folder):
+    async def handle(stream):
+        (folder / "s").unlink()
+        await stream.send_all(frame(HELLO))
+
+    results = []
+    async with listening(folder / "s", handle) as path:
+        with pytest.raises(Unreachable, match="ended early"):
+            await run(str(path), spawn=None, wanted=bool, report=results.append)
+    assert 0 < len(failures(results)) < 50
+    assert all("cannot connect" in message for message in failures(results).values())
+
+
+async def test_a_server_that_closes_on_anything_passes_nothing_and_its_survey_is_reported(folder):
+    async def handle(stream):
+        await stream.receive_some()
+        await stream.send_all(frame(HELLO))
+        await stream.receive_some()
+
+    async with listening(folder / "s", handle) as path:
+        assert len(failures(await judge(path, "framing.end-"))) == 3
+        with pytest.raises(Unreachable, match=r"could not learn.*closed the connection"):
+            await judge(path, "probe.fail")
+
+
+async def test_a_server_that_ignores_the_target_of_a_cancel_fails(folder):
+    targets = {}
+
+    def retarget(message):
+        if message["type"] == "request":
+            targets[message["id"]] = message["target"]
+        return [message | {"target": targets[message["id"]]} if message["type"] == "cancel" else message]
+
+    async with running_server(folder, probe=True) as server, proxy(server.path, to_server=retarget) as path:
+        [result] = await judge(path, "cancel.another-session")
+    assert "did not name" in result.message
+
+
+async def test_a_wrong_code_for_a_failure_fails_one_case(folder):
+    async with running_server(folder, probe=True) as server, proxy(server.path, to_client=recode("oops")) as path:
+        assert list(failures(await judge(path, "requests.failure", "probe.fail"))) == ["requests.failure"]
+
+
+def test_frames_are_shown_in_wire_order_with_raw_cbor_as_hex():
+    assert show({"z": raw("f97e00"), "a": {"y": b"x", "b": {}}}) == "{'z': <CBOR f97e00>, 'a': {'y': b'x', 'b': {}}}"
 
 
 @pytest.mark.parametrize("misbehave", [hang, flood, die, babble])

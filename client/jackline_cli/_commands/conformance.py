@@ -40,7 +40,7 @@ def command() -> None:
     """Test any server or client of the protocol, from outside.
 
     The status is 0 if every MUST holds, 1 if one fails or the known failures are out of date, and 2 if the target
-    cannot be reached.
+    cannot be reached, stops answering, or is fit for none of the cases.
 
     \b
     Examples:
@@ -61,7 +61,10 @@ def server(url: str, spawn: str | None, **options: Any) -> None:
 @command.command(params=[*_RUNNING])
 @click.argument("adapter", nargs=-1, required=True, metavar="COMMAND")
 def client(adapter: tuple[str, ...], **options: Any) -> None:
-    """Test the client whose adapter COMMAND starts. Quote the command, or put it after --."""
+    """Test the client whose adapter COMMAND starts. Quote the command, or put it after --.
+
+    docs/client-adapter.md says how to write an adapter.
+    """
     words = _words(adapter[0]) if len(adapter) == 1 else list(adapter)
     _test(Report("client", shlex.join(words)), _client.CASES, partial(_client.run, words), options)
 
@@ -151,6 +154,8 @@ def _test(
         report.error = str(cause)
     finally:
         _progress("")
+    if report.error is None and all(result.status == "skipped" for result in report.results):
+        report.error = "every case was skipped, so nothing was tested"
     report.seconds = time.monotonic() - started
     order = {case.id: place for place, case in enumerate(cases)}
     report.results.sort(key=lambda result: order[result.case.id])

@@ -243,7 +243,7 @@ async def _(stage: Stage) -> None:
     await _sent_once(stage)
 
 
-@case("receipts.running", "11.17", "Asks again while a change is running", "receipts")
+@case("receipts.running", "11.17", "Asks again while a change is running", "retries")
 async def _(stage: Stage) -> None:
     order, request, asked = await _lost(stage)
     await asked.answer({"status": "running"})
@@ -268,7 +268,7 @@ async def _(stage: Stage) -> None:
     await _sent_once(stage)
 
 
-@case("receipts.lost-resolve", "11.17", "Asks again when the answer to resolve is lost too", "receipts")
+@case("receipts.lost-resolve", "11.17", "Asks again when the answer to resolve is lost too", "retries")
 async def _(stage: Stage) -> None:
     order, request, asked = await _lost(stage)
     await asked.link.cut()
@@ -285,7 +285,7 @@ async def _(stage: Stage) -> None:
     await stage.returns(order, 44)
 
 
-@case("receipts.not-committed", "11.16", "Sends a change again as a new attempt after not_committed", "receipts")
+@case("receipts.not-committed", "11.16", "Sends a change again as a new attempt after not_committed", "retries")
 async def _(stage: Stage) -> None:
     order, first, asked = await _lost(stage)
     stage.server.may_resend = True
@@ -297,7 +297,7 @@ async def _(stage: Stage) -> None:
     await stage.returns(order, 45)
 
 
-@case("receipts.key-used", "11.18", "Sends the same change under the same key after key_used", "receipts")
+@case("receipts.key-used", "11.18", "Sends the same change under the same key after key_used", "retries")
 async def _(stage: Stage) -> None:
     order, first, asked = await _lost(stage)
     stage.server.may_resend = True

@@ -45,8 +45,8 @@ async def run(
             if not reached:
                 raise
             fault = str(error)
-    for info in cases:
-        report(Result(info, "failed", f"not run, since {fruitless} adapters in a row broke down. The last: {fault}"))
+    if cases:
+        raise Unreachable(f"{fruitless} adapters in a row broke down, so the run ended early. The last: {fault}")
 
 
 async def _judge(info: CaseInfo, adapter: Adapter, patience: float) -> Result:

@@ -100,6 +100,7 @@ async def _cut(t: Trial, data: bytes) -> None:
     link = await t.ready()
     if not isinstance(link.stream, trio.abc.HalfCloseableStream):
         raise Skipped("this transport cannot be closed in one direction")
+    await link.ping()  # a server that closes on anything must not pass
     await link.send(data)
     await link.flush()
     with suppress(trio.BrokenResourceError):

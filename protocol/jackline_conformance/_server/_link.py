@@ -4,6 +4,7 @@ import reprlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -12,7 +13,7 @@ from jackline_protocol import FrameDecoder, ProtocolValidationError, Replica, de
 from jackline_protocol._codec import _FROM_SERVER, convert_tagged
 from jackline_protocol._services import CONTROL, MANAGEMENT, PROBE, RECEIPTS
 
-from ._bytes import CATALOGUE, HELLO, call, frame
+from ._bytes import CATALOGUE, HELLO, Raw, call, frame
 
 if TYPE_CHECKING:
     from ._trial import Trial
@@ -24,7 +25,20 @@ _MAX_BYTES = 128 * 1024 * 1024
 _SINGLE_BYTES = 256  # the rest of a longer frame goes in one write
 _BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, OSError)
 
-_short = reprlib.Repr()
+
+class _AsOnTheWire(reprlib.Repr):
+    def repr1(self, x: Any, level: int) -> str:
+        if isinstance(x, Raw):
+            return f"<CBOR {x[:40].hex()}{'...' * (len(x) > 40)}>"
+        return super().repr1(x, level)
+
+    def repr_dict(self, x: dict[Any, Any], level: int) -> str:
+        pairs = islice(x.items(), self.maxdict if level > 0 else 0)
+        shown = [f"{self.repr1(key, level - 1)}: {self.repr1(value, level - 1)}" for key, value in pairs]
+        return "{" + ", ".join(shown + ["..."] * (len(shown) < len(x))) + "}"
+
+
+_short = _AsOnTheWire()
 _short.maxstring, _short.maxdict, _short.maxlist, _short.maxlevel = 90, 8, 8, 5
 
 

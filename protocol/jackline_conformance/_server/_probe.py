@@ -7,7 +7,7 @@ import trio
 from jackline_protocol._services import CONTROL, DIRECTORY, MANAGEMENT, PROBE
 
 from ._bytes import CATALOGUE, OTHER_SERVER, call
-from ._link import check, same
+from ._link import Link, check, same
 from ._trial import Group, Trial
 
 cancel, subscriptions, probe = Group("cancel"), Group("subscriptions"), Group("probe", needs="probe")
@@ -54,10 +54,18 @@ async def _stops(t: Trial, settle: bool, times: int) -> None:
 @cancel.case("only-its-call", "5.6", "Leaves the other calls running", needs="probe")
 async def _only(t: Trial) -> None:
     link = await t.shared()
-    kept, stopped = await link.start_probe("sleep", 100), await link.start_probe("sleep", _FOREVER)
+    kept, stopped = await link.start_probe("sleep", _FOREVER), await link.start_probe("sleep", _FOREVER)
     await link.cancel(stopped, link.session)
     await link.response(stopped, "cancelled")
-    await link.result(kept)
+    await _still_runs(link, kept)
+
+
+async def _still_runs(link: Link, id: str) -> None:
+    await link.ping()
+    await link.probe("sleep", 20)  # a wrongly cancelled call may take a moment to wind down
+    check(link.owed[id], "a cancel ended a call that it did not name")
+    await link.cancel(id, link.session)
+    await link.response(id, "cancelled")
 
 
 @cancel.case("server-target", "5.6", "Ignores a cancel that names the server, not the session", None, needs="probe")
@@ -66,17 +74,20 @@ async def _only(t: Trial) -> None:
 @cancel.case("another-server", "5.6", "Ignores a cancel for another server", "serverId", needs="probe")
 async def _mismatch(t: Trial, key: str | None) -> None:
     link = await t.shared()
-    id = await link.start_probe("sleep", 100)
+    id = await link.start_probe("sleep", _FOREVER)
+    await link.ping()
     await link.cancel(id, link.session | {key: OTHER_SERVER} if key else None)
-    await link.result(id)
+    await _still_runs(link, id)
 
 
 @cancel.case("another-connection", "5.6", "Ignores a cancel from another connection", needs="probe")
 async def _foreign(t: Trial) -> None:
     link, other = await t.shared(), await t.shared()
-    id = await link.start_probe("sleep", 100)
+    id = await link.start_probe("sleep", _FOREVER)
+    await link.ping()
     await other.cancel(id, link.session)
-    await link.result(id)
+    await other.ping()
+    await _still_runs(link, id)
 
 
 @cancel.case("closing", "5.8", "Lets no call of a closed connection hold up the session's removal", needs="probe")
@@ -282,7 +293,7 @@ async def _sleep(t: Trial) -> None:
 @probe.case("fail", "9.4", "Fails without touching the state")
 async def _fail(t: Trial) -> None:
     link = await t.fresh()
-    await link.denied("internal_error", call(PROBE, "fail", "secret"), link.session)
+    check(not (await link.response(await link.start_probe("fail", "secret")))["ok"], "`fail` succeeded")
     same((await link.watch()).state, {"counter": 0, "text": ""}, "the state")
 
 

@@ -163,13 +163,19 @@ async def _slow(t: Trial) -> None:
     check(link.owed[id], "the slow call ended early")
 
 
-@requests.case("failure", "5.13", "Answers internal_error when a method fails", False, needs="probe")
-@requests.case("failure-keeps-its-secret", "5.14", "Hides the text of a failure", True, needs="probe")
-async def _failure(t: Trial, look: bool) -> None:
-    link, secret = await t.shared(), unique()
-    text = await link.denied("internal_error", call(PROBE, "fail", secret), link.session)
-    check(not (look and secret in text), "the message holds the failure's text")
+@requests.case("failure", "5.13", "Answers internal_error when a method fails", needs="probe")
+async def _failure(t: Trial) -> None:
+    link = await t.shared()
+    await link.denied("internal_error", call(PROBE, "fail", "secret"), link.session)
     await link.probe("echo", 1)
+
+
+@requests.case("failure-keeps-its-secret", "5.14", "Hides the text of a failure", needs="probe")
+async def _secret(t: Trial) -> None:
+    link, secret = await t.shared(), unique()
+    response = await link.response(await link.start_probe("fail", secret))
+    check(not response["ok"], "`fail` succeeded")
+    check(secret not in response["error"]["message"], "the message holds the failure's text")
 
 
 @requests.case(

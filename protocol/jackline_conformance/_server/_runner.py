@@ -31,12 +31,17 @@ async def run_cases(url: str, spawn: list[str] | None, cases: list[Case], report
         if process:
             await process.start()
             target.offers.add("restart")
-        await _survey(target)
+        survey_fault = await _survey(target)
         queue = (case for case in cases if "restart" not in case.needs)
         async with trio.open_nursery() as nursery:
             for _ in range(_AT_ONCE):
                 nursery.start_soon(_work, target, queue, report)
-        await _run_restarts(target, process, [case for case in cases if "restart" in case.needs], report)
+        if not target.lost:
+            await _run_restarts(target, process, [case for case in cases if "restart" in case.needs], report)
+        if target.lost:
+            raise Unreachable(f"the server stopped answering, so the run ended early: {target.lost}")
+        if survey_fault and any(case.needs - target.offers - {"restart"} for case in cases):
+            raise Unreachable(f"cases were skipped, since the kit could not learn what is offered: {survey_fault}")
     finally:
         with trio.CancelScope(deadline=trio.current_time() + 2 * patience, shield=True):
             await _remove_sessions(target)
@@ -44,7 +49,9 @@ async def run_cases(url: str, spawn: list[str] | None, cases: list[Case], report
             await process.stop(gently=True)
 
 
-async def _survey(target: Target) -> None:
+async def _survey(target: Target) -> str:
+    """Fills in what the target offers. Returns why that may be incomplete, if it may."""
+    fault = ""
     async with Trial(target) as trial:
         try:
             link = await trial.open()
@@ -53,18 +60,30 @@ async def _survey(target: Target) -> None:
             raise Unreachable(f"no handshake with {target.url}: {error}") from None
         link.server = {"serverId": target.server_id}
         listed: set[str] = set()
-        # Whatever goes wrong from here on also fails a case, which says more.
-        with suppress(Failed, *_MISSHAPEN):
+        try:
             listed |= {entry["serviceId"] for entry in await link.ask(CATALOGUE)}
             if MANAGEMENT in listed:
                 name = await trial.create(link)
                 listed |= {entry["serviceId"] for entry in await link.ask(CATALOGUE, await link.attach(name))}
                 target.shared_session = name
+        except Silent as error:
+            raise Unreachable(f"{target.url} said hello and then stopped answering: {error}") from None
+        except Failed as error:
+            fault = str(error)
+        except _MISSHAPEN as error:
+            fault = _wrong_shape(error)
         target.offers |= {need for need, service in _SERVICES.items() if service in listed}
+    return fault
+
+
+def _wrong_shape(error: Exception) -> str:
+    return f"a result has the wrong shape ({type(error).__name__}: {str(error)[:200]})"
 
 
 async def _work(target: Target, queue: Iterator[Case], report: Report) -> None:
     for case in queue:
+        if target.lost:
+            return
         report(await _judge(target, case))
 
 
@@ -93,8 +112,6 @@ async def _run_restarts(target: Target, process: Process | None, cases: list[Cas
 async def _judge(target: Target, case: Case) -> Result:
     if missing := sorted(case.needs - target.offers):
         return Result(case.info, "skipped", f"needs {' and '.join(_SERVICES.get(n, '--spawn') for n in missing)}")
-    if target.lost:
-        return Result(case.info, "failed", f"not tried, since the server stopped answering: {target.lost}")
     began = trio.current_time()
     for delivery in case.deliveries:
         trial = Trial(target, delivery)
@@ -112,7 +129,7 @@ async def _judge(target: Target, case: Case) -> Result:
             if isinstance(error, Silent):
                 await _check_alive(target)
         except _MISSHAPEN as error:
-            message = f"a result has the wrong shape ({type(error).__name__}: {str(error)[:200]})"
+            message = _wrong_shape(error)
         return Result(case.info, "failed", message, delivery, trio.current_time() - began, trial.exchange())
     return Result(case.info, "passed", seconds=trio.current_time() - began)
 
