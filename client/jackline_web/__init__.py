@@ -1,0 +1,1 @@
+"""The JavaScript client and the browser console, as static files."""

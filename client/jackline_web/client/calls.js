@@ -1,0 +1,298 @@
+// Making calls, and deciding which of the five ends each one came to.
+
+import { decodeCbor, encodeCbor } from "./cbor.js";
+import { ConnectionLost, describe, FatalError, NotSent, OutcomeUnknown, ServerError } from "./errors.js";
+import { MAX_FRAME_LENGTH } from "./frames.js";
+import { resultOf } from "./link.js";
+import { Follower } from "./subscriptions.js";
+import { Backoff } from "./waiting.js";
+import { Watch } from "./watch.js";
+
+/**
+ * @typedef {import("./channel.js").Channel} Channel
+ * @typedef {import("./errors.js").UnknownRequest} UnknownRequest
+ * @typedef {import("./link.js").Call} Call
+ * @typedef {import("./link.js").Ending} Ending
+ * @typedef {import("./subscriptions.js").Route} Route
+ * @typedef {{key?: string, signal?: AbortSignal}} ChangeOptions
+ * @typedef {ChangeOptions & {change?: boolean}} CallOptions
+ * @typedef {{member?: string, keyed?: boolean}} SubscribeOptions
+ * @typedef {{channel: Channel, away: boolean}} Place A change's place in line. While `away`, later ones may pass.
+ */
+
+const RECEIPTS = "jackline.receipts";
+const MAX_ATTEMPTS = 8; // a request that itself breaks the link must not be sent for ever
+const ENVELOPE = 2048;
+const SETTLED = ["committed", "not_committed", "key_used"];
+
+export class Calls {
+  /** @type {Set<Place>} */
+  #line = new Set();
+  #context;
+  #control;
+  #ledger;
+  #resolving;
+
+  /**
+   * @param {import("./channel.js").Context} context @param {Channel} control
+   * @param {import("./ledger.js").Ledger} ledger @param {boolean} resolving
+   */
+  constructor(context, control, ledger, resolving) {
+    this.#context = context;
+    this.#control = control;
+    this.#ledger = ledger;
+    this.#resolving = resolving;
+  }
+
+  /** @param {Channel} channel @param {Call} given @param {CallOptions} options @returns {Promise<any>} */
+  async call(channel, given, { change = true, key, signal } = {}) {
+    const call = checkedCopy(given);
+    if (!change) {
+      if (key !== undefined) throw new TypeError("only a change takes a key");
+      return this.#readOnce(channel, call, false, signal);
+    }
+    key ??= randomHex(16);
+    if (typeof key !== "string" || !/^[ -~]{1,200}$/.test(key)) {
+      throw new TypeError("a key is 1 to 200 printable ASCII characters");
+    }
+    const place = { channel, away: false };
+    this.#line.add(place);
+    try {
+      return await this.#change(place, call, key, signal);
+    } finally {
+      this.#line.delete(place);
+      this.#moveUp();
+    }
+  }
+
+  /** A read that is asked again when its link breaks. @param {Channel} channel @param {Call} given */
+  async read(channel, given) {
+    const call = checkedCopy(given);
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.#readOnce(channel, call, attempt > 1);
+      } catch (error) {
+        if (!(error instanceof ConnectionLost) || attempt === MAX_ATTEMPTS) throw error;
+        await this.route(channel, this.deadline(), true);
+      }
+    }
+  }
+
+  /** @param {Channel} channel @param {string} service @param {SubscribeOptions} options */
+  async subscribe(channel, service, { member = "state", keyed = false } = {}) {
+    checkedCopy({ serviceId: service, member, args: [] });
+    await this.route(channel, this.deadline(), false);
+    channel.usable();
+    const follower = new Follower(service, member, keyed);
+    const release = () => channel.subscriptions.remove(follower);
+    channel.subscriptions.add(follower);
+    while (!(await follower.bell.until(() => follower.loaded || follower.ended, this.deadline()))) {
+      if (follower.id) continue; // the server is just slow to answer
+      release();
+      throw new ConnectionLost(`no usable snapshot of ${service} came in ${this.#context.timeout / 1000} s`);
+    }
+    if (!follower.loaded) throw follower.error ?? new FatalError("closed", String(channel.state.value.reason));
+    return new Watch(follower, release);
+  }
+
+  /** @param {UnknownRequest} request @returns {Promise<import("./errors.js").Receipt>} */
+  async resolve(request) {
+    if (request.serverId !== this.#context.serverId) {
+      throw new FatalError("wrong_server", `the request went to server ${request.serverId}; only that one can settle it`);
+    }
+    // Keys belong to a principal, so another one would be told "not committed" whatever happened.
+    if (request.principal !== this.#principal) {
+      throw new FatalError("wrong_principal", "another principal sent the request: settle it with a token of theirs");
+    }
+    if (!this.#context.services.has(RECEIPTS)) return { status: "unknown" };
+    const question = { serviceId: RECEIPTS, member: "resolve", args: [request.requestId] };
+    for (const backoff = new Backoff(); ; ) {
+      const receipt = await this.read(this.#control, question).catch((error) => {
+        throw error instanceof FatalError ? error : this.#lost(request, error); // or it would read as a verdict
+      });
+      if (SETTLED.includes(receipt.status)) this.#ledger.settle(request.requestId);
+      if (receipt.status !== "running") return receipt;
+      await this.#control.bell.until(() => this.#control.state.ended, backoff.next());
+    }
+  }
+
+  deadline() {
+    return performance.now() + this.#context.timeout;
+  }
+
+  /**
+   * Wait for a link, and for the change's turn. `sent` says that an earlier try left, though it did nothing.
+   * @param {Channel} channel @param {number} deadline @param {boolean} sent
+   * @param {AbortSignal} [signal] @param {Place} [place]
+   */
+  async route(channel, deadline, sent, signal, place) {
+    while (await channel.bell.until(() => channel.usable() && (!place || this.#isFirst(place)), deadline, signal)) {
+      if (channel.route) return channel.route;
+    }
+    const reason = channel.state.value.reason ?? (channel.route ? "an earlier change is not settled" : "no link yet");
+    const waited = `after waiting ${this.#context.timeout / 1000} s: ${reason}`;
+    throw sent ? new ConnectionLost(`nothing was done, ${waited}`) : new NotSent(`nothing was sent, ${waited}`);
+  }
+
+  get #principal() {
+    return this.#context.access?.principal ?? null;
+  }
+
+  /** @param {Channel} channel @param {Call} call @param {boolean} sent @param {AbortSignal} [signal] */
+  async #readOnce(channel, call, sent, signal) {
+    for (const deadline = this.deadline(); ; ) {
+      const route = await this.route(channel, deadline, sent, signal);
+      const ending = await exchange(route, call, route.link.newId(), signal);
+      sent ||= ending.sent;
+      if (neverArrived(channel, route, ending)) continue;
+      if (ending.response) return resultOf(ending.response);
+      throw new ConnectionLost(`${call.serviceId}.${call.member} had no answer: ${route.link.closeReason}`);
+    }
+  }
+
+  /** @param {Place} place @param {Call} call @param {string} key @param {AbortSignal} [signal] */
+  async #change(place, call, key, signal) {
+    for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+      /** @type {UnknownRequest} */
+      const request = {
+        requestId: `once:${randomHex(8)}:${key}`,
+        key,
+        serverId: this.#context.serverId,
+        principal: this.#principal,
+        sessionId: place.channel.sessionId,
+        attachmentId: null,
+        service: call.serviceId,
+        member: call.member,
+        args: call.args,
+        reason: "the client stopped before it had an answer",
+      };
+      const response = await this.#attempt(place, call, request, attempt > 0, signal);
+      if (response && !this.#isVague(response)) return resultOf(response);
+      if (!this.#resolving) throw this.#lost(request);
+      const receipt = await this.resolve(request).catch((error) => {
+        throw error instanceof OutcomeUnknown ? error : this.#lost(request, error);
+      });
+      if (receipt.erased) {
+        throw new ServerError("session_not_found", "the change was made, and its session was removed since");
+      }
+      if (receipt.status === "committed") return receipt.result ?? null;
+      if (receipt.status === "key_used" && response) {
+        this.#ledger.unknown.set(request.requestId, request); // the key's holder is the one in doubt
+        throw this.#lost(request);
+      }
+      if (!SETTLED.includes(receipt.status)) throw this.#lost(request);
+    }
+    throw new ConnectionLost(`none of ${MAX_ATTEMPTS} attempts took effect`);
+  }
+
+  /**
+   * Send the request once. However this ends, the request is then either settled or listed as unknown.
+   * @param {Place} place @param {Call} call @param {UnknownRequest} request @param {boolean} sent
+   * @param {AbortSignal} [signal]
+   */
+  async #attempt(place, call, request, sent, signal) {
+    const [{ channel }, { requestId }, ledger] = [place, request, this.#ledger];
+    /** @param {string} reason */
+    const list = (reason) => ledger.unknown.set(requestId, Object.assign(request, { reason }));
+    try {
+      for (const deadline = this.deadline(); ; ) {
+        ledger.intend(request);
+        const route = await this.route(channel, deadline, sent, signal, place);
+        signal?.throwIfAborted();
+        request.attachmentId = route.target.attachmentId ?? null;
+        place.away = true;
+        this.#moveUp();
+        // The callback also runs for the late answer to a caller that has gone.
+        const ending = await exchange(route, call, requestId, signal, ({ sent, response }) => {
+          place.away = false;
+          if (response && this.#isVague(response)) list(`the server answered ${response.error?.code}`);
+          else if (response) ledger.settle(requestId);
+          else if (sent && !signal?.aborted) list(String(route.link.closeReason));
+        }).catch((error) => {
+          if (!signal?.aborted) throw error;
+          list("its caller aborted it");
+          throw this.#lost(request, error);
+        });
+        if (!neverArrived(channel, route, ending)) return ending.response;
+        sent ||= ending.sent;
+      }
+    } finally {
+      if (!ledger.unknown.has(requestId)) ledger.settle(requestId);
+    }
+  }
+
+  /** @param {Place} place */
+  #isFirst(place) {
+    for (const other of this.#line) {
+      if (!other.away && other.channel.sessionId === place.channel.sessionId) return other === place;
+    }
+    return true;
+  }
+
+  #moveUp() {
+    for (const channel of this.#context.channels) channel.bell.ring();
+  }
+
+  /** @param {import("./link.js").Response} response */
+  #isVague({ error }) {
+    if (error?.code === "outcome_unknown") return true;
+    return (error?.code === "cancelled" || error?.code === "internal_error") && !this.#context.services.has(RECEIPTS);
+  }
+
+  /** @param {UnknownRequest} request @param {unknown} [cause] */
+  #lost(request, cause) {
+    return new OutcomeUnknown(request, (request) => this.resolve(request), cause);
+  }
+}
+
+/**
+ * Send a request and wait for its end. If `signal` aborts first, ask the server to stop, and reject.
+ * @param {Route} route @param {Call} call @param {string} id @param {AbortSignal} [signal]
+ * @param {(ending: Ending) => void} [onEnd] @returns {Promise<Ending>}
+ */
+function exchange({ link, target }, call, id, signal, onEnd) {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const abort = () => {
+      reject(signal?.reason);
+      link.cancel(target, id);
+    };
+    /** @param {Ending} ending */
+    const end = (ending) => {
+      signal?.removeEventListener("abort", abort);
+      onEnd?.(ending);
+      resolve(ending);
+    };
+    signal?.addEventListener("abort", abort);
+    link.send(target, call, end, id);
+  });
+}
+
+/**
+ * It did not leave, or it was turned away because its attachment had just ended.
+ * @param {Channel} channel @param {Route} route @param {Ending} ending
+ */
+function neverArrived(channel, route, { sent, response }) {
+  return response ? response.error?.code === "session_not_attached" && channel.route !== route : !sent;
+}
+
+/** A copy, so that the caller's later edits cannot change what is sent again. @param {Call} call @returns {Call} */
+function checkedCopy(call) {
+  if (!Array.isArray(call.args)) throw new TypeError("the arguments are an array: put a single one in brackets");
+  let bytes;
+  try {
+    bytes = encodeCbor([call]); // as deep as it will be in its message
+  } catch (error) {
+    throw new TypeError(`the arguments are not plain JSON data: ${describe(error)}`);
+  }
+  if (bytes.length > MAX_FRAME_LENGTH - ENVELOPE) {
+    throw new RangeError(`the call has ${bytes.length} bytes, and a frame holds at most ${MAX_FRAME_LENGTH}`);
+  }
+  return decodeCbor(bytes)[0];
+}
+
+/** Unlike `randomUUID`, this needs no secure context. @param {number} bytes */
+function randomHex(bytes) {
+  const random = crypto.getRandomValues(new Uint8Array(bytes));
+  return Array.from(random, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}

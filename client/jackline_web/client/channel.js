@@ -1,0 +1,227 @@
+// A way to the server, or to one session, that outlives its links: it connects, attaches and subscribes again.
+
+import { ConnectError, describe, FatalError, ServerError } from "./errors.js";
+import { VERSION } from "./frames.js";
+import { CONTROL, Link } from "./link.js";
+import { Replica } from "./replica.js";
+import { Subscriptions } from "./subscriptions.js";
+import { after, Backoff } from "./waiting.js";
+import { Source } from "./watch.js";
+
+/**
+ * @typedef {{principal: string, role: "operator" | "viewer", sessionId: string | null, expiresAt: number | null}} Access
+ * @typedef {{status: "connecting" | "connected" | "reconnecting" | "closed", reason: string | null, code?: string}} ConnectionState
+ */
+
+/**
+ * What all the links of one client share. Times are in milliseconds.
+ * @typedef {object} Context
+ * @property {import("./websocket.js").Connector} connector
+ * @property {string | null | undefined} token
+ * @property {number} timeout
+ * @property {number} heartbeat
+ * @property {string} serverId
+ * @property {Access | null} access
+ * @property {Set<string>} services
+ * @property {Set<Channel>} channels the ones that have started and not ended
+ * @property {boolean} closed
+ */
+
+export const MANAGEMENT = "pi.session-management";
+export const DIRECTORY = "pi.session-directory";
+export const SESSIONS = "jackline.sessions";
+const GREETING_TIMEOUT = 10_000;
+
+/** What tells a session from an earlier one with its id. Pi's server offers only its time. @param {any} session */
+export const incarnationOf = (session) => String(session.incarnation ?? session.createdAt);
+
+export class Channel {
+  state = new Source(/** @type {ConnectionState} */ ({ status: "connecting", reason: null }));
+  bell = this.state.bell;
+  subscriptions = new Subscriptions(() => this.#askForRepair());
+  /** Set while calls can go out. @type {import("./subscriptions.js").Route | null} */
+  route = null;
+  /** @type {Error | null} */
+  #failure = null;
+  /** @type {Link | null} */
+  #link = null;
+  /** @type {string | null} */
+  #attachmentId = null;
+  #needsRepair = false;
+  #backoff = new Backoff();
+  #context;
+  #incarnation;
+  #known;
+
+  /** @param {Context} context @param {string | null} sessionId @param {string | null} incarnation */
+  constructor(context, sessionId = null, incarnation = null) {
+    this.sessionId = sessionId;
+    this.#context = context;
+    this.#incarnation = incarnation;
+    this.#known = incarnation !== null; // the session is known to have existed
+  }
+
+  start() {
+    if (this.#context.closed) this.close(new FatalError("closed", "the client was closed"));
+    if (this.#failure || this.#context.channels.has(this)) return;
+    this.#context.channels.add(this);
+    this.#run();
+  }
+
+  /** The route for a call, if there is one now. Throws if there never will be. */
+  usable() {
+    this.start();
+    if (this.#failure) throw this.#failure;
+    return this.route;
+  }
+
+  /** @param {Error & {code?: string}} failure */
+  close(failure) {
+    if (this.#failure) return;
+    this.#failure = failure;
+    this.#context.channels.delete(this);
+    this.#link?.close(failure.message);
+    this.subscriptions.end(failure.code === "closed" ? null : failure);
+    this.state.set({ status: "closed", reason: failure.message, code: failure.code });
+    this.state.end(null);
+  }
+
+  async #run() {
+    while (!this.#failure) {
+      const link = await this.#connect();
+      if (link.refusal === "version") {
+        const advice = `the server does not speak protocol version ${VERSION}: upgrade the older side`;
+        this.close(new FatalError("wrong_version", advice));
+      }
+      if (!this.#context.serverId) this.close(new ConnectError(`cannot connect: ${link.closeReason}`));
+      await this.bell.until(() => this.#failure, this.#backoff.next());
+    }
+  }
+
+  /** Make one link and use it for as long as it lasts. */
+  async #connect() {
+    /** @type {Link} */
+    const link = new Link(
+      this.#context.heartbeat,
+      (message) => this.#onPush(message),
+      () => (link.closeReason ? this.#suspend(link.closeReason) : this.bell.ring()),
+    );
+    this.#link = link;
+    this.#attachmentId = null;
+    const timer = after(() => link.close("the server did not answer"), GREETING_TIMEOUT);
+    try {
+      link.open(this.#context.connector);
+      await this.bell.until(() => link.serverId || link.closeReason);
+      if (link.serverId) await this.#identify(link);
+      clearTimeout(timer);
+      link.checkPulse();
+      await this.#keepUp(link);
+    } catch (error) {
+      clearTimeout(timer);
+      const failure = this.#finalFailure(error);
+      if (failure) this.close(failure);
+      link.close(describe(error));
+    }
+    return link;
+  }
+
+  /** The failure to end with, unless another try may help. @param {unknown} error */
+  #finalFailure(error) {
+    if (error instanceof FatalError) return error;
+    if (!(error instanceof ServerError)) return null;
+    if (error.code === "unauthorized") return new FatalError("unauthorized", error.message);
+    if (this.#known) return error.code === "session_not_found" ? this.#removed() : null;
+    return this.sessionId !== null && error.code !== "server_draining" ? error : null;
+  }
+
+  /** @param {Link} link */
+  async #identify(link) {
+    const context = this.#context;
+    if (context.serverId && context.serverId !== link.serverId) {
+      const advice = `server ${link.serverId} now answers in place of ${context.serverId}: connect anew`;
+      throw new FatalError("wrong_server", advice);
+    }
+    if (context.token) context.access = await link.ask("jackline.access", "authenticate", context.token);
+    if (this.sessionId === null) {
+      /** @type {{serviceId: string}[]} */
+      const catalogue = await link.ask(CONTROL, "catalogue");
+      context.services = new Set(catalogue.map((entry) => entry.serviceId));
+    }
+    context.serverId = link.serverId;
+  }
+
+  /** Restore the attachment and the subscriptions, now and whenever one of them is lost. @param {Link} link */
+  async #keepUp(link) {
+    const repairs = new Backoff();
+    while (!link.closeReason) {
+      this.#needsRepair = false;
+      if (!this.route) {
+        const attachmentId = this.sessionId === null ? null : await this.#attach(link, this.sessionId);
+        if (link.closeReason) return;
+        const { serverId } = link;
+        if (this.sessionId === null) this.route = { link, target: { serverId } };
+        else if (attachmentId && attachmentId === this.#attachmentId) {
+          this.route = { link, target: { serverId, sessionId: this.sessionId, attachmentId } };
+        }
+      }
+      if (this.route) {
+        if (this.state.value.status !== "connected") this.state.set({ status: "connected", reason: null });
+        this.subscriptions.resume(this.route);
+        this.#backoff.working();
+        repairs.working();
+        await this.bell.until(() => this.#needsRepair || link.closeReason);
+      }
+      await this.bell.until(() => link.closeReason, repairs.next());
+    }
+  }
+
+  /** @param {Link} link @param {string} sessionId */
+  async #attach(link, sessionId) {
+    await link.ask(MANAGEMENT, "attach", sessionId);
+    const attachmentId = this.#attachmentId;
+    // Asked after attaching: if the session is replaced in between, the attachment ends too.
+    const session = await this.#lookUp(link);
+    if (session && (this.#incarnation ??= incarnationOf(session)) !== incarnationOf(session)) throw this.#removed();
+    this.#known = true;
+    return attachmentId;
+  }
+
+  /** @param {Link} link */
+  async #lookUp(link) {
+    if (this.#context.services.has(SESSIONS)) return link.ask(SESSIONS, "get", this.sessionId);
+    if (!this.#context.services.has(DIRECTORY)) return null;
+    const id = `s${link.newId()}`;
+    const snapshot = await link.ask(CONTROL, "subscribe", id, DIRECTORY, "singleton");
+    await link.ask(CONTROL, "unsubscribe", id);
+    const directory = new Replica(DIRECTORY, false, snapshot).instances.get(null)?.members.get("state")?.state.value;
+    return directory?.sessions.find((/** @type {any} */ session) => session.sessionId === this.sessionId);
+  }
+
+  #removed() {
+    return new FatalError("session_removed", `session ${this.sessionId} was removed`);
+  }
+
+  /** @param {any} message */
+  #onPush({ type, subscriptionId, update, attachment }) {
+    if (type === "service_update") return this.subscriptions.update(subscriptionId, update);
+    const attachmentId = attachment && attachment.sessionId === this.sessionId ? attachment.attachmentId : null;
+    if (attachmentId === this.#attachmentId) return;
+    this.#attachmentId = attachmentId;
+    if (!this.route) return;
+    this.#suspend("the server ended the attachment");
+    this.#askForRepair();
+  }
+
+  #askForRepair() {
+    this.#needsRepair = true;
+    this.bell.ring();
+  }
+
+  /** @param {string} reason */
+  #suspend(reason) {
+    this.route = null;
+    if (this.#failure) return;
+    this.subscriptions.suspend();
+    this.state.set({ status: this.state.value.status === "connecting" ? "connecting" : "reconnecting", reason });
+  }
+}
