@@ -11,6 +11,7 @@ import click
 from ._exits import Exit
 
 _COMMANDS = {
+    "chat": "Talk to a session in the terminal.",
     "ask": "Send a prompt and stream the answer.",
     "answer": "Approve, deny or reply, for a run that waits.",
     "abort": "Stop a session's run.",

@@ -18,6 +18,11 @@ class Printer:
         self._streaming = streaming
         self._line_open = False
         self._thinking = False
+        self._tools = None
+        if os.isatty(2) and os.environ.get("TERM") != "dumb":
+            from ._progress import ToolProgress  # rich is slow to load, and a script has no use for it
+
+            self._tools = ToolProgress()
 
     def show(self, event: events.Event) -> None:
         was_thinking, self._thinking = self._thinking, isinstance(event, events.Thinking)
@@ -29,9 +34,17 @@ class Printer:
             case events.TextWithdrawn(text=text) if self._streaming:
                 self.end_line()
                 note(f"(The last {len(text)} characters came from a model call that failed, and are withdrawn.)")
+            case events.ToolStarted() if self._tools:
+                self.end_line()
+                self._tools.started(event.tool, subject(event.arguments))
+            case events.ToolOutput() if self._tools:
+                self._tools.output(event.text)
+            case events.ToolFinished() if self._tools:
+                self.end_line()
+                self._tools.finished(event)
             case events.ToolStarted():
                 self.end_line()
-                note(f"> {one_line(f'{event.tool} {_subject(event.arguments)}')}")
+                note(f"> {one_line(f'{event.tool} {subject(event.arguments)}')}")
             case events.ToolFinished() if event.is_error or event.effect_unknown:
                 self.end_line()
                 outcome = "effect unknown" if event.effect_unknown else "failed"
@@ -45,9 +58,13 @@ class Printer:
 
     def aside(self, text: str) -> None:
         """A note that can come in mid-answer, and must not change the answer."""
+        if self._tools:
+            self._tools.clear()
         note("\n" * (self._line_open and os.path.sameopenfile(1, 2)) + text)
 
     def end_line(self) -> None:
+        if self._tools:
+            self._tools.clear()
         if self._line_open:
             self._write("\n")
 
@@ -58,7 +75,7 @@ class Printer:
             self._line_open = not text.endswith("\n")
 
 
-def _subject(arguments: dict[str, Any]) -> str:
+def subject(arguments: dict[str, Any]) -> str:
     for name in ("command", "pattern", "path", "question"):
         if isinstance(value := arguments.get(name), str):
             return value

@@ -40,11 +40,15 @@ def describe(question: Question) -> str:
     """Nothing is left out, because a person decides on it."""
     if question["kind"] == "question":
         return f"The model asks: {question['text']}"
-    detail = question.get("preview") or "\n".join(
+    return "\n  | ".join([question["text"], *detail(question).split("\n")])
+
+
+def detail(question: Question) -> str:
+    whole: str = question.get("preview") or "\n".join(
         f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for name, value in question["arguments"].items()
     )
-    return "\n  | ".join([question["text"], *detail.removesuffix("\n").split("\n")])
+    return whole.removesuffix("\n")
 
 
 def read_decision(kind: str, line: str) -> Decision | None:

@@ -60,7 +60,7 @@ def command(
     text = read_prompt(words)
     terminal = Terminal.find(stdin_used=uses_stdin(words))
     settings = {name: value for name, value in settings.items() if value is not None}
-    workspace = None if server else _current_folder()
+    workspace = None if server else current_folder()
     if key and not session_id:
         session_id = "key-" + hashlib.sha256(key.encode()).hexdigest()[:16]  # so that a repeat finds its session
     key = key or secrets.token_hex(8)
@@ -69,7 +69,7 @@ def command(
         if server is None:
             warn_of_older_settings()
         with telling_resolutions(client, "setting up the session"):
-            session = await _open_or_create(client, session_id, workspace, settings)
+            session = await open_or_create(client, session_id, workspace, settings)
         follower = Follower(client, session, server, terminal, as_json, timeout)
 
         async def send() -> jackline.Run:
@@ -96,14 +96,14 @@ def command(
     talk(server, ask, timeout)
 
 
-def _current_folder() -> str:
+def current_folder() -> str:
     try:
         return os.getcwd()
     except FileNotFoundError:
         raise Failure("the current folder no longer exists. Change to one that does.") from None
 
 
-async def _open_or_create(
+async def open_or_create(
     client: jackline.Client, session_id: str | None, workspace: str | None, settings: dict[str, Any]
 ) -> jackline.Session:
     session = await _open(client, session_id)

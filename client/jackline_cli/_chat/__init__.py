@@ -1,0 +1,1 @@
+"""`jackline chat`: a conversation in the terminal, printed inline so that scrollback works."""

@@ -1,0 +1,60 @@
+"""The part of the screen that is redrawn: what is under way, and the status line. No I/O."""
+
+from rich.text import Text
+
+from .._render import markdown, row, tool_output
+from .._terminal import one_line
+from .scrollback import Json, Parts, Scrollback
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_TAIL_LINES = 60
+_MENUS = {
+    "approval": "Allow it? y yes · a always in this session · n [reason] no",
+    "question": "Type your reply",
+    "verdict": "Did it happen? d done · n not done · g go on without knowing",
+}
+
+
+def under_way(state: Json, scrollback: Scrollback) -> Parts:
+    parts: Parts = []
+    if partial := state["partial"]:
+        if rest := scrollback.unprinted(partial).strip():
+            first, *others = rest.split("\n")  # the first line says what kind of block it is
+            parts += ["", markdown("\n".join([first, *others[-_TAIL_LINES:]]))]
+        elif thinking := partial.get("thinking"):
+            parts += ["", *tool_output(thinking, "dim italic")]
+    for tool in state["tools"]:
+        parts += ["", scrollback.heading(tool["callId"]) or row(tool["tool"]), *tool_output(tool["output"])]
+    for item in state["queue"]:
+        label = "steering" if item["kind"] == "steer" else "queued"
+        parts.append(row(f"  {label}: {one_line(item['text'] or item['kind'])}", "dim"))
+    return parts
+
+
+def activity(state: Json, now: float) -> Parts:
+    if state["questions"]:
+        return [row(_MENUS.get(state["questions"][0]["kind"], "The run waits for a person"), "bold magenta")]
+    if not (run := state["run"]):
+        return []
+    doing = "Summarising" if run["kind"] == "compact" else "Working"
+    if retry := run.get("retry"):
+        doing = f"Trying the model again ({one_line(retry['kind'])})"
+    spinner = _SPINNER[int(now * 8) % len(_SPINNER)]
+    return [Text.assemble((f"{spinner} {doing}", "cyan"), ("  Esc aborts · type to steer", "dim"))]
+
+
+def status_line(state: Json, *, stale: bool) -> Text:
+    model = "scripted model" if state["scripted"] else one_line(state["settings"].get("model") or "no model", 40)
+    tokens, window = state["context"]["tokens"], state["context"]["window"]
+    context = f"context {tokens / window:.0%}" if window else f"context {tokens:,} tokens"
+    line = row("")
+    line.append(*(("○ connection lost", "bold red") if stale else ("● connected", "green")))
+    line.append(" · ", "dim").append(model, "yellow" if state["scripted"] else "dim")
+    return line.append(f" · {context} · {cost(state['usage'], state['failedUsage'])}", "dim")
+
+
+def cost(*usages: Json) -> str:
+    if any(usage.get("cost") is None and (usage.get("input") or usage.get("output")) for usage in usages):
+        return "cost unknown"
+    total = sum(usage.get("cost") or 0 for usage in usages)
+    return f"${total:.4f}" if 0 < total < 0.1 else f"${total:.2f}"

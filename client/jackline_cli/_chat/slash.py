@@ -1,0 +1,101 @@
+"""The commands that begin with a slash."""
+
+import re
+from dataclasses import dataclass
+
+from rich.table import Table
+
+import jackline
+
+from .._render import row
+from .live import cost
+from .screen import Screen
+from .scrollback import Json
+
+COMMANDS = {
+    "/sessions": "list sessions; with an id or its beginning, go to that one",
+    "/new": "begin another session",
+    "/model": "show the model; with PROVIDER:NAME, change it",
+    "/compact": "summarise the older history, with instructions if you like",
+    "/fork": "go on in a copy of this session, with a name if you like",
+    "/usage": "show tokens and cost",
+    "/discard": "stop tracking held messages",
+    "/help": "show keys and commands",
+    "/quit": "leave; a run goes on",
+}
+_KEYS = {
+    "Enter": "send, steer a run, or answer its question",
+    "Alt-Enter": "new line (also Ctrl-J)",
+    "Esc": "abort the run",
+    "Up, Ctrl-R": "earlier messages",
+    "Ctrl-C": "put the draft away in the history; with no draft, leave",
+    "Ctrl-D": "leave, keeping the draft",
+}
+_LISTED = 20
+
+
+def parse(text: str) -> tuple[str, str] | None:
+    """A path such as /etc/hosts is no command, and nor is anything after a leading space."""
+    found = re.fullmatch(r"(/[a-z]+)(?:\s+(.*))?", text, re.DOTALL)
+    return (found[1], (found[2] or "").strip()) if found else None
+
+
+def matching(text: str) -> dict[str, str]:
+    return {name: about for name, about in COMMANDS.items() if text and name.startswith(text)}
+
+
+def listing(items: dict[str, str]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for name, about in items.items():
+        table.add_row(row(f"  {name}", "cyan"), row(about, "dim"))
+    return table
+
+
+@dataclass
+class Slash:
+    client: jackline.Client
+    session: jackline.Session
+    screen: Screen
+    new_settings: Json
+
+    async def run(self, name: str, argument: str, state: Json) -> jackline.Session | None:
+        """Returns the session to go to, if any."""
+        match name:
+            case "/sessions" if argument:
+                return await self._find(argument)
+            case "/sessions":
+                found = await self.client.sessions(limit=_LISTED)
+                self.screen.print("", listing({info.session_id: self._about(info) for info in found}))
+            case "/new":
+                return await self.client.create_session(**self.new_settings)
+            case "/fork":
+                return await self.session.fork(name=argument or None)
+            case "/model":
+                settings = await self.session.configure(model=argument) if argument else state["settings"]
+                self.screen.say(f"Model: {settings.get('model') or 'none'}")
+            case "/compact":
+                await self.session.compact(argument or None)
+            case "/usage":
+                self.screen.print("", listing(_usage(state)))
+            case _:
+                self.screen.print("", listing(_KEYS | COMMANDS))
+        return None
+
+    def _about(self, info: jackline.SessionInfo) -> str:
+        return f"{'this one' if info.session_id == self.session.id else info.status or '':8}  {info.name or ''}"
+
+    async def _find(self, start: str) -> jackline.Session:
+        ids = [info.session_id for info in await self.client.sessions() if info.session_id.startswith(start)]
+        if len(ids) > 1 and start not in ids:
+            raise ValueError(f"{len(ids)} sessions begin with {start}. Type more of the id.")
+        return await self.client.session(ids[0] if len(ids) == 1 else start)
+
+
+def _usage(state: Json) -> dict[str, str]:
+    usage, context = state["usage"], state["context"]
+    return {
+        "Input": f"{usage.get('input', 0):,} tokens, {usage.get('cacheRead', 0):,} of them from the cache",
+        "Output": f"{usage.get('output', 0):,} tokens, {usage.get('reasoning', 0):,} of them reasoning",
+        "Context": f"{context['tokens']:,} tokens" + (f" of {context['window']:,}" if context["window"] else ""),
+        "Cost": f"{cost(usage)} for answers, {cost(state['failedUsage'])} for failed attempts",
+    }
