@@ -19,23 +19,33 @@ from ._agent.service import Agent
 from ._agent.tools.base import Tool
 from ._agent.tools.processes import end_marked
 from ._agent.transcript import Transcript
+from ._hosting.change import Change
 from ._hosting.host import Host
+from ._hosting.permissions import OWNER
 from ._hosting.session import ServiceFactory
+from ._network import tcp
 from ._network.connection import Connection
+from ._network.gate import Gate
 from ._network.listener import ListenError, accept_forever
+from ._network.lobby import Lobby
+from ._network.origins import console_url, public_origins
 from ._network.unix import unix_socket
 from ._sessions import directory
+from ._sessions.access import Access
 from ._sessions.lifecycle import Lifecycle
 from ._sessions.probe import Probe
 from ._sessions.registry import Registry
 from ._sessions.services import Management, Receipts, Sessions
 from ._settings import Settings
-from ._store import journal
+from ._store import journal, tokens
 from ._store.database import Database
 from ._store.errors import StoreError
 from ._store.store import Store
 
 log = logging.getLogger("jackline")
+
+_LAST_WRITES = 0.25  # seconds
+_Listener = tuple[socket.socket, tcp.Address | None]  # None for a Unix socket
 
 
 class StartError(Exception):
@@ -72,6 +82,7 @@ class Server:
         except ValueError as error:
             raise StartError(str(error)) from None
         self.urls: list[str] = []
+        self._addresses: list[tcp.Address] = []
         agent: list[ServiceFactory] = [partial(Transcript, self._runtime), partial(Agent, self._runtime)]
         self._services = [*agent, *([Probe] if settings.probe else []), *services]
         self._folder = data_folder(self._settings)
@@ -85,8 +96,11 @@ class Server:
         """Serve until `stop`. Cancelling this is as safe as a crash: nothing acknowledged is lost."""
         with ExitStack() as resources:
             try:
-                listeners = [self._listen(url, resources) for url in self._settings.listen]
-                store = Store(resources.enter_context(closing(Database(self._folder))))
+                self._origins = public_origins(self._settings.origin)
+                listeners = [each for url in self._settings.listen for each in self._listen(url, resources)]
+                secure = any(address.has_tls for address in self._addresses)
+                self._tls = tcp.tls_context(self._settings.tls_cert, self._settings.tls_key) if secure else None
+                store = self._store = Store(resources.enter_context(closing(Database(self._folder))))
             except (ListenError, StoreError) as error:
                 raise StartError(str(error)) from None
             self.server_id = store.server_id
@@ -103,29 +117,47 @@ class Server:
                 with trio.move_on_after(1, shield=True):
                     await self._runtime.aclose()
 
-    def _listen(self, url: str, resources: ExitStack) -> socket.socket:
+    def _listen(self, url: str, resources: ExitStack) -> list[_Listener]:
         if "://" in (name := url.removeprefix("unix://")):
-            raise ListenError(f"cannot listen on {url}: write unix://PATH")
+            address, sockets = tcp.bind(tcp.parse_address(url), resources, behind_proxy=self._settings.behind_proxy)
+            self._addresses.append(address)
+            self.urls.append(str(address))
+            return [(listening, address) for listening in sockets]
         path = Path(name).expanduser().absolute()
         listening = resources.enter_context(unix_socket(path))
         self.urls.append(f"unix://{path}")
-        return listening
+        return [(listening, None)]
 
-    async def _serve(self, store: Store, listeners: list[socket.socket], task_status: trio.TaskStatus[None]) -> None:
+    def _consoles(self) -> list[str]:
+        """Where a browser finds the console, public addresses first."""
+        direct = [console_url(address) for address in self._addresses if address.is_web]
+        return [url.rstrip("/") + "/" for url in self._settings.origin] + direct if direct else []
+
+    async def _make_owners_token(self) -> str:
+        change = Change()
+        _, token = self._host.tokens.create(change, OWNER.role, OWNER.principal)
+        await change._commit(self._store)
+        return token
+
+    async def _serve(self, store: Store, listeners: list[_Listener], task_status: trio.TaskStatus[None]) -> None:
         async with trio.open_nursery() as nursery:
             host = self._host = Host(store, self._settings, nursery)
             registry = Registry(store, nursery, self._services, self._folder / "sessions", self._settings.idle_timeout)
             latest = await store.read(lambda db: journal.latest_sessions(db, directory.SIZE))
             listing = directory.Directory(store.server_id, latest)
-            lifecycle = Lifecycle(store, registry, listing, self._runtime.check_new)
-            for service in (listing, Management(host, lifecycle), Sessions(lifecycle), Receipts(host)):
+            lifecycle = Lifecycle(store, registry, listing, host.tokens, self._runtime.check_new)
+            host.tokens.load(await store.read(lambda db: tokens.since(db, store.first_epoch)))
+            access = Access(host.tokens, lifecycle, self._consoles())
+            for service in (listing, Management(host, lifecycle), Sessions(lifecycle), Receipts(host), access):
                 host.provide(service)
             nursery.start_soon(registry.sweep, await store.read(journal.removed_sessions))
             if await store.read(journal.active_sessions):
                 await self._end_leftover_processes()
                 nursery.start_soon(registry.recover)
-            for listening in listeners:
-                nursery.start_soon(accept_forever, listening, self._accept)
+            lobby = Lobby(self._settings)
+            for listening, address in listeners:
+                accept = Gate(host, lobby, address, self._tls, self._origins).accept if address else self._accept
+                nursery.start_soon(accept_forever, listening, accept)
             self._announce()
             task_status.started()
 
@@ -135,6 +167,9 @@ class Server:
             with trio.move_on_after(self._settings.grace_period):
                 await registry.drain()
                 while host.changes_in_flight:
+                    await trio.sleep(0.01)
+            with trio.move_on_after(_LAST_WRITES):  # TLS and WebSocket cannot write once they are cancelled
+                while self._addresses and host.backlog.unsent:
                     await trio.sleep(0.01)
             nursery.cancel_scope.cancel()
 

@@ -9,6 +9,10 @@ from ._hosting.limits import about
 class Settings(AgentSettings, kw_only=True, frozen=True):
     """Each field is also a flag, a `JACKLINE_*` variable and a key of the settings file."""
 
-    listen: Annotated[list[str], about("An address to serve: unix://PATH or a bare path.")] = []
+    listen: Annotated[list[str], about("An address to serve: unix://PATH, or tcp, tls, ws or wss://HOST:PORT.")] = []
+    tls_cert: Annotated[str | None, about("The certificate chain for tls:// and wss://, in PEM.")] = None
+    tls_key: Annotated[str | None, about("Its private key, in PEM (default: in the same file).")] = None
+    behind_proxy: Annotated[bool, about("A proxy does the TLS, so allow tcp:// and ws:// off loopback.")] = False
+    origin: Annotated[list[str], about("An address at which browsers reach this server: https://HOST.")] = []
     data: Annotated[str | None, about("The folder of the store (default: the user's data folder).")] = None
     probe: Annotated[bool, about("Also serve conformance.probe, for tests of the protocol.")] = False

@@ -14,6 +14,9 @@ from jackline_testing._servers import prepare, running, server_in
 @asynccontextmanager
 async def running_server(folder, script=None, **options):
     """Leaving the block cancels the server, which to the store is a crash. `await server.drain()` stops it gently."""
+    listen = options.get("listen", [])
+    if listen and all("://" in url and not url.startswith("unix://") for url in listen):
+        options["listen"] = [str(folder / "s.sock"), *listen]
     server = server_in(folder, script, **options)
     async with running(server) as ended:
 

@@ -1,7 +1,7 @@
-"""What a connection holds between calls: its principal, its attachment and its subscriptions."""
+"""What a connection holds between calls: its grant, its attachment and its subscriptions."""
 
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import trio
@@ -13,23 +13,40 @@ from .errors import ServiceError, over_limit
 from .host import Host
 from .members import Hosted, Injected
 from .outbox import Outbox
+from .permissions import OWNER, Grant
 from .session import Session
 from .subscription import Subscription
 
-LOCAL_PRINCIPAL = "local"
-
 
 class Caller(Injected):
-    __slots__ = ("_attachment_id", "_bulk", "_host", "_subscriptions", "outbox", "principal", "session")
+    __slots__ = (
+        "_attachment_id",
+        "_bulk",
+        "_host",
+        "_on_admit",
+        "_subscriptions",
+        "grant",
+        "has_called",
+        "outbox",
+        "principal",
+        "session",
+    )
 
-    def __init__(self, host: Host, outbox: Outbox) -> None:
-        self.principal = LOCAL_PRINCIPAL
+    def __init__(self, host: Host, outbox: Outbox, grant: Grant | None, on_admit: Callable[[Grant], None]) -> None:
+        self.grant = grant  # None before a token is shown, and after it has ended
+        self.principal = OWNER.principal if grant is OWNER else ""
+        self.has_called = False
+        self._on_admit = on_admit
         self.session: Session | None = None
         self.outbox = outbox
         self._host = host
         self._attachment_id = ""
         self._subscriptions: dict[str, Subscription] = {}
         self._bulk: trio.Lock | None = None
+
+    def admit(self, grant: Grant) -> None:
+        self._on_admit(grant)
+        self.grant, self.principal = grant, grant.principal
 
     def attach(self, session: Session) -> None:
         if session is self.session:

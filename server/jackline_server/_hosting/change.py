@@ -31,6 +31,7 @@ class Change(Injected):
     def __init__(self, last_entry: int = 0, incarnation: str | None = None) -> None:
         self._last_entry = last_entry
         self._incarnation = incarnation  # the session with which the change's receipt is erased
+        self._receipt_result: bytes | None = None  # stored in place of a result that holds a secret
         self._rows: list[EntryRow] = []
         self._jobs: list[Callable[[Connection], object]] = []
         self._afterwards: list[Callable[[], None]] = []

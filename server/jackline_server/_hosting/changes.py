@@ -89,9 +89,8 @@ class Changes:
                     raise KeyTaken from None
                 raise
             if ticket is not None:
-                taken = Receipt(
-                    ticket.attempt, fingerprint, "committed", result, change._incarnation, self._store.epoch
-                )
+                kept = change._receipt_result or result
+                taken = Receipt(ticket.attempt, fingerprint, "committed", kept, change._incarnation, self._store.epoch)
                 change._jobs.insert(0, lambda db: receipts.take(db, ticket, taken))
         return result
 

@@ -21,6 +21,7 @@ from .host import Host
 from .invocation import Invocation
 from .members import Hosted, find_service
 from .outbox import Outbox
+from .permissions import check_stranger
 from .service import Kind
 
 
@@ -40,8 +41,8 @@ class _Flight:
 class Dispatcher:
     __slots__ = ("_closed", "_flights", "_held", "_host", "_in_line", "_line", "_outbox", "_unstarted", "caller")
 
-    def __init__(self, host: Host, outbox: Outbox) -> None:
-        self.caller = Caller(host, outbox)
+    def __init__(self, host: Host, outbox: Outbox, caller: Caller) -> None:
+        self.caller = caller
         self._host = host
         self._outbox = outbox
         self._flights: dict[str, _Flight] = {}
@@ -67,11 +68,20 @@ class Dispatcher:
                 self._launch(request, invocation, size)
         except Exception as error:
             self._refuse(request.id, error, label)
+        self.caller.has_called = True
 
     def cancel(self, cancel: Cancel) -> None:
         flight = self._flights.get(cancel.id)
         if flight is not None and flight.target == cancel.target:
             flight.scope.cancel()
+
+    def end_access(self) -> None:
+        """Only the changes that have begun are still answered."""
+        self.caller.grant = None
+        self.caller.end_subscriptions()
+        for flight in self._flights.values():
+            if not flight.invocation.method.kind.is_change:
+                flight.scope.cancel()
 
     def close(self) -> None:
         self._closed = True
@@ -92,6 +102,8 @@ class Dispatcher:
             call: Call = convert(request.call, Call)
         except ProtocolValidationError as error:
             raise ServiceError("invalid_request", f"the call is malformed: {error.reason}") from None
+        if self.caller.grant is None:  # ahead of routing, whose errors tell what there is
+            check_stranger(call)
         target = request.target
         if target.server_id != self._host.server_id:
             raise ServiceError("wrong_server", "the target names another server")
@@ -103,7 +115,7 @@ class Dispatcher:
             hosted = find_service(services, call.service_id)
         if call.instance is not UNSET:
             raise ServiceError("service_mode_mismatch", "that service is a singleton, with no instances")
-        return Invocation(call, hosted, session, self.caller)
+        return Invocation(call, hosted, session, self.caller, self.caller.grant)
 
     def _launch(self, request: Request, invocation: Invocation, size: int) -> None:
         limits, kind = self._host.limits, invocation.method.kind
@@ -145,6 +157,7 @@ class Dispatcher:
         invocation, host = flight.invocation, self._host
         if flight.in_line:
             await self._line.acquire()
+            invocation.authorize(self.caller.grant)  # the token may have ended while it waited
             if invocation.session is not None:
                 self.caller.attached_session(flight.target)  # a call ahead of it may have ended the attachment
         if not invocation.method.kind.is_change:

@@ -8,6 +8,7 @@ from .limits import Limits
 from .members import Hosted
 from .outbox import Backlog
 from .service import Service
+from .tokens import Tokens
 
 
 class Host:
@@ -17,12 +18,19 @@ class Host:
         self.nursery = nursery  # owns the calls, since one with a receipt outlives its connection
         self.backlog = Backlog(limits)
         self.changes = Changes(store, nursery)
+        self.tokens = Tokens(store.epoch, nursery)
         self.services: dict[str, Hosted] = {}
         self.decoding = trio.CapacityLimiter(1)  # more threads would only take turns from the event loop
         self.connections = 0
         self.draining = False
         self.changes_in_flight = 0
+        self._store = store
         nursery.start_soon(self.backlog.serve)
+
+    def why_not_ready(self) -> str | None:
+        if self.draining:
+            return "the server is stopping"
+        return "the store refused the last change" if self._store.failing else None
 
     def provide(self, service: Service) -> None:
         self.services[service.service_id] = Hosted(service)

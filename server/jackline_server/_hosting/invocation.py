@@ -8,19 +8,26 @@ import msgspec
 from jackline_protocol._services import Call
 
 from .members import Hosted, Injected, Method
+from .permissions import Grant, check
 from .session import Session
 
 
 class Invocation:
     __slots__ = ("_arguments", "_call", "_caller", "_service", "method", "session")
 
-    def __init__(self, call: Call, hosted: Hosted, session: Session | None, caller: Injected) -> None:
+    def __init__(
+        self, call: Call, hosted: Hosted, session: Session | None, caller: Injected, grant: Grant | None
+    ) -> None:
         self.method: Method = hosted.method(call.member)
         self.session = session
-        self._arguments = self.method.check(call.args)
         self._call = call
+        self.authorize(grant)
+        self._arguments = self.method.check(call.args)
         self._service = hosted.service
         self._caller = caller
+
+    def authorize(self, grant: Grant | None) -> None:
+        check(grant, self._call, self.method.kind, on_session=self.session is not None)
 
     def run_inline(self) -> bytes | None:
         """The encoded result of a method that does not wait."""

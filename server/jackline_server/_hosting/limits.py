@@ -18,6 +18,7 @@ def about(description: str) -> Meta:
 
 class Limits(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     max_connections: Annotated[Count, about("Connections open at once.")] = 16_384
+    max_unauthenticated: Annotated[Count, about("Network connections that have shown no token yet.")] = 512
     max_frame_bytes: Annotated[int, Meta(ge=4096, le=MAX_FRAME_LENGTH), about("Bytes in a frame.")] = MAX_FRAME_LENGTH
     max_frame_items: Annotated[int, Meta(ge=64, le=MAX_ITEMS), about("Items in a frame.")] = MAX_ITEMS
     max_calls: Annotated[Count, about("Calls in flight on a connection.")] = 1024
@@ -25,6 +26,6 @@ class Limits(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     max_subscriptions: Annotated[Count, about("Subscriptions on a connection.")] = 256
     max_unsent_bytes: Annotated[Count, about("Unsent updates for a connection, before it is resynced.")] = 4 * MIB
     max_server_unsent_bytes: Annotated[Count, about("Unsent updates for all connections together.")] = 256 * MIB
-    handshake_timeout: Annotated[Seconds, about("Seconds for a new connection to say hello.")] = 5.0
+    handshake_timeout: Annotated[Seconds, about("Seconds for a new connection to say hello and show its token.")] = 5.0
     idle_timeout: Annotated[Seconds, about("Seconds before an unused session leaves memory.")] = 60.0
     grace_period: Annotated[float, Meta(ge=0), about("Seconds that running tools get when the server stops.")] = 10.0

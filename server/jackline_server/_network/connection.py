@@ -20,10 +20,13 @@ from jackline_protocol._messages import (
     WireError,
 )
 
+from .._hosting.caller import Caller
 from .._hosting.dispatcher import Dispatcher
 from .._hosting.errors import log_failure, over_limit
 from .._hosting.host import Host
 from .._hosting.outbox import Outbox
+from .._hosting.permissions import OWNER, Grant
+from .lobby import Visitor
 from .socket_stream import SocketStream
 
 log = logging.getLogger("jackline")
@@ -35,6 +38,7 @@ _COSTLY_ITEMS = 50_000  # a peer that sends this many at once then leaves as muc
 _LONGEST_REST = 5.0  # seconds
 _ITEM_BYTES = 64  # about what an item takes in memory, though it may be one byte on the wire
 _PARTING = 1.0  # seconds for last answers, and again for last bytes
+_STRANGER_BYTES = 4096  # of frames, until a token is accepted
 _numbers = itertools.count(1)
 
 
@@ -44,49 +48,98 @@ class _Violation(Exception):
 
 
 class Connection:
-    __slots__ = ("_decoder", "_dispatcher", "_host", "_number", "_outbox", "_phase", "_scope", "_stream", "_writing")
+    __slots__ = (
+        "_counted",
+        "_decoder",
+        "_dispatcher",
+        "_ending",
+        "_host",
+        "_number",
+        "_outbox",
+        "_phase",
+        "_scope",
+        "_stream",
+        "_visitor",
+        "_writing",
+    )
 
-    def __init__(self, host: Host, stream: trio.abc.Stream) -> None:
+    def __init__(self, host: Host, stream: trio.abc.Stream, visitor: Visitor | None = None) -> None:
+        """A `visitor` came over the network, and must show a token."""
+        self._visitor = visitor
+        self._counted = False  # among max_connections, which strangers must not be able to use up
+        self._ending: _Violation | None = None
         self._host = host
         self._stream = stream
         self._number = next(_numbers)
         self._phase = "handshake"
         self._decoder = ClientMessageDecoder(host.limits.max_frame_bytes, host.limits.max_frame_items)
         self._outbox = Outbox(host.backlog, self._flush)
-        self._dispatcher = Dispatcher(host, self._outbox)
+        self._dispatcher = Dispatcher(
+            host, self._outbox, Caller(host, self._outbox, None if visitor else OWNER, self._admit)
+        )
         self._scope = trio.CancelScope()
         self._writing = False
 
     async def serve(self) -> None:
         host = self._host
-        admitted = host.connections < host.limits.max_connections
-        host.connections += admitted
         try:
             try:
-                if not admitted:
+                if host.connections >= host.limits.max_connections:
                     await self._turn_away()
-                self._scope.deadline = trio.current_time() + self._host.limits.handshake_timeout
+                if self._visitor is None:
+                    self._count()
+                    self._scope.deadline = trio.current_time() + host.limits.handshake_timeout
+                else:
+                    self._scope.deadline = self._visitor.deadline
                 with self._scope:
                     await self._read()
                 if self._scope.cancelled_caught:
-                    raise _Violation(
-                        "invalid_request", "no hello arrived in time: see handshake_timeout (phase: handshake)"
-                    )
+                    raise self._ending or self._too_late()
             except _Violation as violation:
                 await self._expel(violation.error)
             self._dispatcher.close()
             with trio.move_on_after(_PARTING):
                 await self._outbox.drained()
+                await self._stream.aclose()
         except _GONE:
             pass
         except Exception as error:
             log_failure(f"connection {self._number}", error)
         finally:
-            host.connections -= admitted
+            host.connections -= self._counted
+            host.tokens.release(self._end_access)
             self._flush()  # on a server's stop, this is the last chance for responses made in this turn
             self._outbox.close()
             self._dispatcher.close()
             await trio.aclose_forcefully(self._stream)
+
+    def _count(self) -> None:
+        host = self._host
+        if not self._counted:
+            if host.connections >= host.limits.max_connections:
+                raise over_limit("too many connections", "max_connections", host.limits.max_connections)
+            host.connections += 1
+            self._counted = True
+
+    def _admit(self, grant: Grant) -> None:
+        self._count()
+        self._host.tokens.hold(grant, self._end_access)
+        self._scope.deadline = float("inf")
+        if self._visitor is not None:
+            self._visitor.admit()
+            self._visitor = None
+
+    def _end_access(self, reason: str) -> None:
+        self._ending = _Violation("unauthorized", reason)
+        self._dispatcher.end_access()
+        self._scope.cancel()
+
+    def _too_late(self) -> _Violation:
+        # Never `unauthorized`, at which a client gives up: its token may be good, and its link slow.
+        missing = "hello" if self._phase == "handshake" else "token"
+        return _Violation(
+            "invalid_request", f"no {missing} arrived in time: see handshake_timeout (phase: {self._phase})"
+        )
 
     async def _turn_away(self) -> None:
         with trio.move_on_after(_PARTING):  # closing ahead of the peer's hello would break its write, and hide why
@@ -95,9 +148,10 @@ class Connection:
         raise _Violation(refusal.code, refusal.message)
 
     async def _read(self) -> None:
-        size = 0
-        while chunk := bytes(await self._stream.receive_some(65536)):
+        size, allowance = 0, _STRANGER_BYTES
+        while chunk := bytes(await self._stream.receive_some(65536 if self._visitor is None else allowance)):
             size += len(chunk)
+            allowance -= len(chunk)
             messages: Sequence[ClientMessage]
             failure, began = None, trio.current_time()
             try:
@@ -113,6 +167,9 @@ class Connection:
                 size = 0
             if failure is not None:
                 raise self._violation(failure)
+            if self._visitor is not None and (not allowance or self._decoder._frames._wanted > _STRANGER_BYTES):
+                limit = f"the limit is {_STRANGER_BYTES} bytes until a token is accepted"
+                raise _Violation("invalid_request", f"{limit} (phase: {self._phase})")
             del messages, chunk  # an idle connection keeps no payload
             if self._decoder._items >= _COSTLY_ITEMS:
                 await trio.sleep(min(trio.current_time() - began, _LONGEST_REST))
@@ -137,6 +194,9 @@ class Connection:
                     self._greet(message)
                 elif type(message) is Request:
                     self._dispatcher.request(message, size)
+                    if self._visitor is not None:  # one try a connection; the response has said why
+                        self._outbox.sealed = True
+                        raise _Violation("unauthorized", "its first call was not `authenticate` with a valid token")
                 elif type(message) is Cancel:
                     self._dispatcher.cancel(message)
                 else:
@@ -151,7 +211,8 @@ class Connection:
         if message.version != VERSION:
             raise _Violation("version", f"this server speaks version {VERSION} (phase: handshake)")
         self._phase = "ready"
-        self._scope.deadline = float("inf")
+        if self._visitor is None:
+            self._scope.deadline = float("inf")
         self._outbox.send(encode_server_message(ServerHello(8, self._host.server_id)))
 
     def _violation(self, error: ProtocolValidationError) -> _Violation:
@@ -164,7 +225,10 @@ class Connection:
         return _Violation("invalid_request", message)
 
     async def _expel(self, error: WireError) -> None:
-        log.warning("connection %d closed: %s", self._number, error.message)
+        if self._visitor is None:
+            log.warning("connection %d closed: %s", self._number, error.message)
+        else:
+            self._visitor.lobby.complain(error.message)
         with trio.move_on_after(_PARTING):  # good frames ahead of the bad one are still answered
             while self._dispatcher.busy:
                 await trio.sleep(0.005)

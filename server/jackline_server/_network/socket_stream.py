@@ -6,16 +6,17 @@ import trio
 
 
 class SocketStream(trio.abc.Stream):
-    __slots__ = ("_socket",)
+    __slots__ = ("allowance", "socket")
 
     def __init__(self, connected: socket.socket) -> None:
         connected.setblocking(False)
-        self._socket = connected
+        self.socket = connected
+        self.allowance: int | None = None  # the bytes that may still be read
 
     def send_nowait(self, data: bytes | memoryview) -> int:
         """Write what the kernel takes now, and return how much that was."""
         try:
-            return self._socket.send(data)
+            return self.socket.send(data)
         except BlockingIOError:
             return 0
         except OSError as error:
@@ -31,23 +32,32 @@ class SocketStream(trio.abc.Stream):
         await trio.lowlevel.wait_writable(self._open_socket())
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        if self.allowance is None:
+            return await self._receive(max_bytes or 65536)
+        if not self.allowance:
+            raise trio.BrokenResourceError
+        data = await self._receive(min(max_bytes or 65536, self.allowance))
+        self.allowance -= len(data)
+        return data
+
+    async def _receive(self, max_bytes: int) -> bytes:
         while True:
             # Waiting first is the turn that others get, and saves a read that would usually find nothing.
             await trio.lowlevel.wait_readable(self._open_socket())
             try:
-                return self._socket.recv(max_bytes or 65536)
+                return self.socket.recv(max_bytes)
             except BlockingIOError:
                 continue
             except OSError as error:
                 raise trio.BrokenResourceError from error
 
     async def aclose(self) -> None:
-        if self._socket.fileno() != -1:
-            trio.lowlevel.notify_closing(self._socket)
-            self._socket.close()
+        if self.socket.fileno() != -1:
+            trio.lowlevel.notify_closing(self.socket)
+            self.socket.close()
         await trio.lowlevel.checkpoint()
 
     def _open_socket(self) -> socket.socket:
-        if self._socket.fileno() == -1:
+        if self.socket.fileno() == -1:
             raise trio.ClosedResourceError
-        return self._socket
+        return self.socket

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._hosting.change import Change, now_ms
 from .._hosting.errors import ServiceError
+from .._hosting.tokens import Tokens
 from .._store import journal, receipts
 from .._store.journal import SessionRow
 from .._store.store import Store
@@ -19,10 +20,13 @@ SettingsCheck = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class Lifecycle:
-    def __init__(self, store: Store, registry: Registry, directory: Directory, check_settings: SettingsCheck) -> None:
+    def __init__(
+        self, store: Store, registry: Registry, directory: Directory, tokens: Tokens, check_settings: SettingsCheck
+    ) -> None:
         self.store = store
         self.registry = registry
         self.directory = directory
+        self._tokens = tokens
         self._check_settings = check_settings
 
     async def find(self, session_id: str) -> SessionRow:
@@ -54,6 +58,7 @@ class Lifecycle:
             next_oldest.extend(journal.latest_sessions(db, 1, offset=SIZE - 1))
 
         change._jobs.append(delete)
+        self._tokens.revoke_of_session(change, row.incarnation)
         change._afterwards.append(lambda: self.registry.removed(row.id, row.incarnation))
         change._afterwards.append(lambda: self.directory._remove(row.id, next(iter(next_oldest), None)))
 

@@ -85,6 +85,8 @@ class Sessions(Service):
     @read
     async def list(self, caller: Caller, listing: Listing = _FIRST_PAGE) -> dict[str, Any]:
         """Newest first. `cursor` is null on the last page."""
+        if caller.grant is not None and caller.grant.session_id is not None:
+            return {"sessions": [await self.get(caller.grant.session_id)], "cursor": None}
         async with caller.large_response():
             store = self._lifecycle.store
             rows = await store.read(lambda db: journal.latest_sessions(db, listing.limit + 1, listing.cursor))

@@ -62,8 +62,23 @@ MIGRATIONS = (
         attempt TEXT NOT NULL,
         PRIMARY KEY (principal, key, attempt)
     ) WITHOUT ROWID;
+
+    CREATE TABLE removed (
+        incarnation TEXT PRIMARY KEY  -- of a session whose folder may be left
+    ) WITHOUT ROWID;
+
+    CREATE TABLE tokens (
+        id TEXT PRIMARY KEY,
+        hash TEXT NOT NULL UNIQUE,
+        principal TEXT NOT NULL,
+        role TEXT NOT NULL,
+        session_id TEXT,              -- with its incarnation, or null for all sessions
+        incarnation TEXT,
+        created_at INTEGER NOT NULL,
+        expires_at INTEGER,
+        epoch INTEGER NOT NULL
+    );
     """,
-    "CREATE TABLE removed (incarnation TEXT PRIMARY KEY) WITHOUT ROWID  /* sessions whose folders may be left */",
 )
 
 

@@ -1,0 +1,69 @@
+"""Who may call what. Every call passes `check`, and nothing else decides."""
+
+from typing import NamedTuple
+
+from jackline_protocol._services import ACCESS, AGENT, CONTROL, MANAGEMENT, PROBE, RECEIPTS, SESSIONS, Call
+
+from .change import now_ms
+from .errors import ServiceError
+from .service import Kind
+
+
+class Grant(NamedTuple):
+    """What a connection may do."""
+
+    principal: str
+    role: str
+    session_id: str | None = None
+    expires_at: int | None = None
+    token_id: str | None = None
+
+    @property
+    def expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= now_ms()
+
+
+OWNER = Grant("local", "operator")  # whoever can open the Unix socket
+
+# Reads that leave something behind (a fence, text that others see, a line in the log), or show who else has access.
+_OPERATORS_READS = {(RECEIPTS, "resolve"), (PROBE, "stream"), (PROBE, "clear"), (PROBE, "fail"), (ACCESS, "list")}
+# All that a token for one session may call on the server target. The second kind must name that session.
+_ABOUT_NO_OTHER_SESSION = {
+    (CONTROL, "catalogue"),
+    (CONTROL, "unsubscribe"),
+    (ACCESS, "authenticate"),
+    (MANAGEMENT, "detach"),
+    (SESSIONS, "list"),
+    (RECEIPTS, "resolve"),
+}
+_ABOUT_A_NAMED_SESSION = {(MANAGEMENT, "attach"), (SESSIONS, "get")}
+
+
+def unauthorized(message: str) -> ServiceError:
+    return ServiceError("unauthorized", message)
+
+
+def check(grant: Grant | None, call: Call, kind: Kind, *, on_session: bool) -> None:
+    """The answer never depends on what the store holds, so a refusal tells nothing."""
+    if grant is OWNER:
+        return
+    name = (call.service_id, call.member)
+    if grant is None or grant.expired:
+        check_stranger(call)
+        return
+    if grant.role != "operator" and (kind.is_change or name in _OPERATORS_READS):
+        raise ServiceError("forbidden", "a viewer's token may only watch; this needs an operator's")
+    if grant.session_id is not None and not _within_session(grant.session_id, call, on_session):
+        raise ServiceError("forbidden", "this token is for one session, and that call reaches beyond it")
+
+
+def check_stranger(call: Call) -> None:
+    if (call.service_id, call.member) != (ACCESS, "authenticate"):
+        raise unauthorized(f"this needs a valid token: the first call must be {ACCESS}.authenticate(token)")
+
+
+def _within_session(session_id: str, call: Call, on_session: bool) -> bool:
+    name, first = (call.service_id, call.member), next(iter(call.args), None)
+    if on_session:  # it can have attached to no other
+        return not (name == (AGENT, "configure") and isinstance(first, dict) and "workspace" in first)
+    return name in _ABOUT_NO_OTHER_SESSION or (name in _ABOUT_A_NAMED_SESSION and first == session_id)

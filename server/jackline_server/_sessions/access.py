@@ -1,0 +1,78 @@
+"""The service that checks and manages tokens."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from jackline_protocol._cbor import encode_cbor
+from jackline_protocol._messages import Strict
+from jackline_protocol._services import ACCESS
+
+from .._hosting.caller import Caller
+from .._hosting.change import Change
+from .._hosting.errors import ServiceError
+from .._hosting.permissions import OWNER
+from .._hosting.service import Service, local, read, transactional
+from .._hosting.tokens import Tokens
+from .._store.tokens import TokenRow
+from .lifecycle import Lifecycle
+
+_CENTURY = 100 * 365 * 86400
+
+
+class NewToken(Strict):
+    role: Literal["operator", "viewer"]
+    session_id: str | None = None
+    expires_in: Annotated[float, Meta(gt=0, le=_CENTURY)] | None = None
+    principal: Annotated[str, Meta(pattern=r"^[\w.-]{1,64}\Z")] | None = None
+
+
+class Access(Service):
+    service_id = ACCESS
+
+    def __init__(self, tokens: Tokens, lifecycle: Lifecycle, consoles: Sequence[str]) -> None:
+        self._tokens = tokens
+        self._lifecycle = lifecycle
+        self._consoles = consoles
+
+    @local
+    def authenticate(self, caller: Caller, token: Any = None) -> dict[str, Any]:
+        """A Unix socket needs no token, but one that is given counts there too."""
+        if caller.has_called:
+            raise ServiceError("invalid_request", "authenticate must be the first call, and comes once")
+        grant = self._tokens.verify(token)
+        caller.admit(grant)
+        return {
+            "principal": grant.principal,
+            "role": grant.role,
+            "sessionId": grant.session_id,
+            "expiresAt": grant.expires_at,
+        }
+
+    @transactional
+    async def create(self, change: Change, new: NewToken) -> dict[str, Any]:
+        session = None if new.session_id is None else await self._lifecycle.find(new.session_id)
+        row, token = self._tokens.create(change, new.role, new.principal or OWNER.principal, session, new.expires_in)
+        described = _describe(row) | {"consoles": list(self._consoles)}
+        change._receipt_result = encode_cbor(described | {"token": None})
+        return described | {"token": token}
+
+    @transactional
+    def revoke(self, change: Change, token_id: str) -> None:
+        self._tokens.revoke(change, token_id)
+
+    @read
+    def list(self) -> Sequence[dict[str, Any]]:
+        return [_describe(row) for row in self._tokens.valid()]
+
+
+def _describe(row: TokenRow) -> dict[str, Any]:
+    return {
+        "id": row.id,
+        "principal": row.principal,
+        "role": row.role,
+        "sessionId": row.session_id,
+        "createdAt": row.created_at,
+        "expiresAt": row.expires_at,
+    }
