@@ -11,6 +11,7 @@ It runs under trio and asyncio. `jackline.sync` is the same client for blocking 
 from . import events, sync
 from ._client import Client, connect
 from ._errors import (
+    BadCertificate,
     Closed,
     ConnectError,
     ConnectionLost,
@@ -20,16 +21,19 @@ from ._errors import (
     OutcomeUnknown,
     ServerError,
     SessionRemoved,
+    Unauthorized,
     WrongServer,
     WrongVersion,
 )
-from ._records import ConnectionState, Evidence, Page, Receipt, RunResult, SessionInfo, UnknownRequest
+from ._records import Access, ConnectionState, Evidence, Page, Receipt, RunResult, SessionInfo, UnknownRequest
 from ._run import Run
 from ._session import Session
 from ._subscription import Subscription
 from ._watch import Watch
 
 __all__ = [
+    "Access",
+    "BadCertificate",
     "Client",
     "Closed",
     "ConnectError",
@@ -49,6 +53,7 @@ __all__ = [
     "SessionInfo",
     "SessionRemoved",
     "Subscription",
+    "Unauthorized",
     "UnknownRequest",
     "Watch",
     "WrongServer",

@@ -4,13 +4,15 @@ import copy
 from functools import partial
 
 import anyio
+from msgspec import UNSET
 
 from jackline_protocol import ProtocolValidationError, Replica
 from jackline_protocol._messages import VERSION, Attachment, ServiceUpdate, SessionTarget
-from jackline_protocol._services import CONTROL, DIRECTORY, MANAGEMENT, SESSIONS
+from jackline_protocol._services import ACCESS, CONTROL, DIRECTORY, MANAGEMENT, SESSIONS
 
 from ._context import Backoff, Context
 from ._errors import (
+    BadCertificate,
     Closed,
     ConnectError,
     ConnectionLost,
@@ -19,17 +21,20 @@ from ._errors import (
     NotSent,
     ServerError,
     SessionRemoved,
+    Unauthorized,
     WrongServer,
     WrongVersion,
     parse_result,
 )
 from ._link import Link, Target
-from ._records import ConnectionState, Record, SessionInfo
+from ._records import Access, ConnectionState, Record, SessionInfo
 from ._subscription import Subscriptions
 from ._transport import describe_failure
 from ._watch import Signal, Watch
 
 _GREETING_TIMEOUT = 5.0
+_NO_TOKEN = "the server needs a token: pass token= (for the command, set JACKLINE_TOKEN or --token-file)"
+_BAD_TOKEN = "the token is wrong, expired or revoked: `jackline token create` on the server makes a new one"
 
 
 class _Listed(Record, frozen=True):
@@ -43,6 +48,12 @@ class _Directory(Record, frozen=True):
 def incarnation_of(session: SessionInfo) -> str:
     """What tells a session from an earlier one with its id. A plain Pi server offers only the time of creation."""
     return session.incarnation or str(session.created_at)
+
+
+def _was_turned_away(link: Link) -> bool:
+    """Only the first answer counts. A link that the server ends for another reason is worth a new try."""
+    first = link.first_response
+    return first is not None and first.error is not UNSET and first.error.code == "unauthorized"
 
 
 class Channel:
@@ -130,6 +141,8 @@ class Channel:
         except Exception as error:  # a user's connector can fail in any way
             reason = "it did not answer" if isinstance(error, TimeoutError) else describe_failure(error)
             self.note("connect_failed", reason=reason)
+            if isinstance(error, BadCertificate):
+                self.close(error)
             return reason
         link = self._link = Link(stream, self._context.heartbeat, self._on_push)
         try:
@@ -139,6 +152,8 @@ class Channel:
             self._link = self._attachment_id = None
         if link.refusal is not None and link.refusal.code == "version":
             self.close(WrongVersion(f"the server does not speak protocol version {VERSION}: upgrade the older side"))
+        elif _was_turned_away(link):
+            self.close(Unauthorized(_NO_TOKEN if self._context.access_token is None else _BAD_TOKEN))
         return str(link.close_reason)
 
     async def _use(self, link: Link, deadline: float) -> None:
@@ -154,7 +169,11 @@ class Channel:
         except ServerError as error:
             if error.code == "session_not_found" and self._known:
                 self.close(self._removed())
-            elif error.code != "server_draining" and self.session_id is not None and not self._known:
+            elif (
+                error.code not in ("server_draining", "unauthorized")
+                and self.session_id is not None
+                and not self._known
+            ):
                 self.close(error)
             link.close(str(error))
         except JacklineError as error:
@@ -164,6 +183,8 @@ class Channel:
         context = self._context
         if context.server_id not in ("", link.server_id):
             raise WrongServer(f"server {link.server_id} now answers in place of {context.server_id}: connect anew")
+        if context.access_token is not None:
+            context.access = parse_result(await link.ask(ACCESS, "authenticate", context.access_token), Access)
         if self.session_id is None:
             catalogue = parse_result(await link.ask(CONTROL, "catalogue"), list[_Listed])
             context.services = frozenset(entry.service_id for entry in catalogue)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import anyio
 
+from jackline_protocol._endpoint import checked_token
 from jackline_protocol._services import DIRECTORY, MANAGEMENT, SESSIONS
 
 from ._arguments import given, wire_settings
@@ -16,10 +17,10 @@ from ._channel import Channel, incarnation_of
 from ._context import Context
 from ._errors import Closed, ConnectError, parse_result
 from ._outbox import Outbox
-from ._records import ConnectionState, Evidence, Receipt, Record, SessionInfo, UnknownRequest
+from ._records import Access, ConnectionState, Evidence, Receipt, Record, SessionInfo, UnknownRequest
 from ._session import Session
 from ._subscription import Subscription
-from ._transport import Address, connector_for, describe_address
+from ._transport import Address, Trust, connector_for, describe_address
 from ._unknown import Ledger
 from ._watch import Watch
 
@@ -35,6 +36,9 @@ class _Listing(Record, frozen=True):
 async def connect(
     address: Address,
     *,
+    token: str | None = None,
+    ca: Trust = None,
+    allow_cleartext: bool = False,
     on_unknown: Literal["raise", "resolve"] = "raise",
     outbox: str | os.PathLike[str] | None = None,
     timeout: float = 30.0,
@@ -43,7 +47,10 @@ async def connect(
 ) -> AsyncIterator["Client"]:
     """Connect to a server, and stay connected until the block ends. A first try that fails raises `ConnectError`.
 
-    address: `unix://PATH`, a socket's path, or an async function that opens an anyio `ByteStream`.
+    address: a unix, tcp, tls, ws or wss URL, a socket's path, or an async function that opens an anyio `ByteStream`.
+    token: what a server on the network asks for. A bad one raises `Unauthorized`.
+    ca: for tls and wss, a PEM file of the CAs to trust in place of the system's, or an `ssl.SSLContext`.
+    allow_cleartext: send the token over tcp or ws even to a host that is not loopback.
     on_unknown: with "resolve", a change whose answer is lost is settled with the server, and sent again if safe.
     outbox: a file that keeps unanswered changes, so that the next client can resolve them after a crash.
     timeout: the seconds that a call waits for a link before it raises `NotSent`. It does not limit the answer.
@@ -54,14 +61,15 @@ async def connect(
         raise ValueError('on_unknown is "raise" or "resolve"')
     if not (timeout > 0 and heartbeat > 0):
         raise ValueError("timeout and heartbeat are seconds, above 0")
-    connector = connector_for(address)
+    token = None if token is None else checked_token(token)
+    connector = connector_for(address, ca, must_be_private=token is not None and not allow_cleartext)
     failure = None
     with ExitStack() as stack:
         file = None if outbox is None else Outbox(outbox)
         if file is not None:
             stack.callback(file.close)
         async with anyio.create_task_group() as tasks:
-            context = Context(connector, tasks, timeout, heartbeat, random or SystemRandom())
+            context = Context(connector, tasks, timeout, heartbeat, random or SystemRandom(), token)
             client = Client(context, Ledger(file), resolving=on_unknown == "resolve")
             try:
                 await client._open(describe_address(address))
@@ -92,6 +100,11 @@ class Client:
     @property
     def server_id(self) -> str:
         return self._context.server_id
+
+    @property
+    def access(self) -> Access | None:
+        """What the token allows, if one was given."""
+        return self._context.access
 
     @property
     def connection(self) -> Watch[ConnectionState]:

@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from ._records import Evidence
+from ._records import Access, Evidence
 from ._transport import Connector
 
 _EVIDENCE_KEPT = 1000
@@ -24,6 +24,8 @@ class Context:
     timeout: float
     heartbeat: float
     random: Random  # the only source of chance, so that a simulation can seed it
+    access_token: str | None = field(default=None, repr=False)
+    access: Access | None = None
     closed: bool = False
     server_id: str = ""
     services: frozenset[str] = frozenset()

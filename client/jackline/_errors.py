@@ -74,6 +74,14 @@ class WrongServer(FatalError):
     """Another server answers at the address now. It knows nothing of the first one's sessions and receipts."""
 
 
+class Unauthorized(FatalError):
+    """The server wants a token, or the one given is wrong, expired or revoked."""
+
+
+class BadCertificate(FatalError):
+    """The server's TLS certificate cannot be verified. Nothing was sent to it, not even the token."""
+
+
 class SessionRemoved(FatalError):
     """The session is gone, even if a new one has its id."""
 

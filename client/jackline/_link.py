@@ -65,6 +65,7 @@ class Link:
         self.server_id = ""
         self.greeted = anyio.Event()
         self.refusal: WireError | None = None
+        self.first_response: Response | None = None
         self.close_reason: str | None = None
         self._stream = stream
         self._heartbeat = heartbeat
@@ -197,6 +198,7 @@ class Link:
                 case Response() if message.id in self._exchanges and self._exchanges[message.id].sent:
                     exchange = self._exchanges.pop(message.id)
                     exchange.response = message
+                    self.first_response = self.first_response or message
                     exchange.done.set()
                     if exchange.on_response is not None:
                         exchange.on_response(message)

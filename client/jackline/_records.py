@@ -18,6 +18,15 @@ class ConnectionState(Record, frozen=True):
     reason: str | None = None
 
 
+class Access(Record, frozen=True):
+    """What a token allows. `role` is operator or viewer, and `expires_at` is in epoch milliseconds."""
+
+    principal: str
+    role: str
+    session_id: str | None = None
+    expires_at: int | None = None
+
+
 class SessionInfo(Record, frozen=True):
     """Times are epoch milliseconds. A plain Pi server gives only the first two fields."""
 

@@ -17,8 +17,8 @@ import anyio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from . import _client, _errors, _run, _session, _subscription, _watch
-from ._records import ConnectionState, Evidence, Receipt, RunResult, UnknownRequest
-from ._transport import Address
+from ._records import Access, ConnectionState, Evidence, Receipt, RunResult, UnknownRequest
+from ._transport import Address, Trust
 from .events import Event
 
 __all__ = ["Client", "OutcomeUnknown", "Run", "Session", "Subscription", "Watch", "connect"]
@@ -207,6 +207,10 @@ class Client(_Blocking[_client.Client]):
         return self._inner.server_id
 
     @property
+    def access(self) -> Access | None:
+        return self._inner.access
+
+    @property
     def connection(self) -> Watch[ConnectionState]:
         return Watch(self._inner.connection, self._portal)
 
@@ -229,6 +233,9 @@ class Client(_Blocking[_client.Client]):
 def connect(
     address: Address,
     *,
+    token: str | None = None,
+    ca: Trust = None,
+    allow_cleartext: bool = False,
     on_unknown: Literal["raise", "resolve"] = "raise",
     outbox: str | os.PathLike[str] | None = None,
     timeout: float = 30.0,
@@ -237,7 +244,15 @@ def connect(
 ) -> Iterator[Client]:
     """See `jackline.connect`."""
     connecting = _client.connect(
-        address, on_unknown=on_unknown, outbox=outbox, timeout=timeout, heartbeat=heartbeat, random=random
+        address,
+        token=token,
+        ca=ca,
+        allow_cleartext=allow_cleartext,
+        on_unknown=on_unknown,
+        outbox=outbox,
+        timeout=timeout,
+        heartbeat=heartbeat,
+        random=random,
     )
     with start_blocking_portal(name="jackline") as portal:
         bridge = portal.wrap_async_context_manager(connecting)

@@ -2,8 +2,8 @@
 
 import shlex
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, NoReturn
+from contextlib import AbstractAsyncContextManager, contextmanager
+from typing import Any, NoReturn, TypeVar
 
 import anyio
 import click
@@ -11,8 +11,11 @@ import click
 import jackline
 
 from ._background import ensure_background_server
+from ._credentials import credential_flags, credential_options, credentials
 from ._exits import Exit, Failure
 from ._terminal import note, printable
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 _RESOLUTIONS = {
     "committed": "it had arrived, so it was not sent again",
@@ -34,12 +37,12 @@ class _Name(click.ParamType[str]):
 
 
 NAME = _Name()
-server_option = click.option(
+_url_option = click.option(
     "--server",
     metavar="URL",
     type=NAME,
     envvar="JACKLINE_SERVER",
-    help="unix://PATH or a socket's path.  [default: your background server]",
+    help="A unix, tcp, tls, ws or wss URL, or a socket's path.  [default: your background server]",
 )
 timeout_option = click.option(
     "--reconnect-timeout",
@@ -51,16 +54,33 @@ timeout_option = click.option(
 )
 
 
-def talk(server: str | None, conversation: Callable[[jackline.Client], Awaitable[Exit]], timeout: float) -> NoReturn:
+def server_option(command: Command) -> Command:
+    """Gives the command `server`. The options for the token and the CA come with it, and `connect` reads them."""
+    return _url_option(credential_options(command))
+
+
+def connect(url: str, **options: Any) -> AbstractAsyncContextManager[jackline.Client]:
+    """`jackline.connect`, with the token and the CA that the running command was given."""
+    return jackline.connect(url, **credentials(url), **options)
+
+
+def talk(
+    server: str | None,
+    conversation: Callable[[jackline.Client], Awaitable[Exit]],
+    timeout: float,
+    *,
+    backend: str = "trio",
+) -> NoReturn:
     """Run `conversation` with a client, and exit with its status."""
     url = server or ensure_background_server()
+    connecting = connect(url, on_unknown="resolve", timeout=timeout)
 
     async def connected() -> Exit:
-        async with jackline.connect(url, on_unknown="resolve", timeout=timeout) as client:
+        async with connecting as client:
             return await conversation(client)
 
     try:
-        status = anyio.run(connected, backend="trio")
+        status = anyio.run(connected, backend=backend)
     except jackline.OutcomeUnknown as lost:
         raise Failure(str(lost), Exit.UNKNOWN) from None
     except jackline.ServerError as error:
@@ -89,7 +109,7 @@ def _explain(error: jackline.ServerError, server: str | None) -> str:
 
 def command_line(name: str, server: str | None, *arguments: str) -> str:
     """For the user to paste."""
-    options = ["--server", server] if server else []
+    options = ["--server", server, *credential_flags()] if server else []
     if any(argument.startswith("-") for argument in arguments):
         options.append("--")
     return shlex.join(["jackline", name, *options, *arguments])

@@ -20,7 +20,7 @@ from . import _places
 from ._exits import Exit, Failure
 
 _PATHS = ("data", "workspace", "allow")
-_OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER")
+_OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER", "JACKLINE_TOKEN", "JACKLINE_CA", "JACKLINE_ALLOW_CLEARTEXT")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from jackline._unix import connect_unix
+from jackline._sockets import connect_unix
 
 
 async def _cancel_as_data_arrives(connect, path):

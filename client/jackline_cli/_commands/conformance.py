@@ -11,10 +11,13 @@ import click
 import msgspec
 import trio
 
+from jackline._transport import tls_context
 from jackline_conformance import _client, _export, _reports, _server
 from jackline_conformance._results import CaseInfo, Result, Unreachable
 from jackline_conformance._verdicts import WORDING, Report, parse_known, select
+from jackline_protocol._endpoint import is_network_url, parse_endpoint
 
+from .._credentials import credential_options, credentials
 from .._exits import Exit, Failure
 from .._terminal import note, one_line, print_json
 
@@ -52,9 +55,10 @@ def command() -> None:
 @command.command(params=[*_RUNNING])
 @click.argument("url")
 @click.option("--spawn", metavar="COMMAND", help="Start the server with this, so that cases can kill and restart it.")
+@credential_options
 def server(url: str, spawn: str | None, **options: Any) -> None:
     """Test the server at URL. It gets new sessions and bad frames, so use one that is meant for tests."""
-    run = partial(_server.run, url, spawn=None if spawn is None else _words(spawn))
+    run = partial(_server.run, url, spawn=None if spawn is None else _words(spawn), **_way_in(url))
     _test(Report("server", url), _server.CASES, run, options)
 
 
@@ -94,6 +98,19 @@ def export(folder: Path) -> None:
     for name, data in sorted(files.items()):
         (folder / name).write_bytes(data)
         note(f"Wrote {folder / name}")
+
+
+def _way_in(url: str) -> dict[str, Any]:
+    if not is_network_url(url):
+        return {}
+    given = credentials(url)
+    try:
+        endpoint = parse_endpoint(url)
+        if given["token"] and not given["allow_cleartext"]:
+            endpoint.require_privacy()
+        return {"token": given["token"], "tls": tls_context(given["ca"]) if endpoint.secure else None}
+    except ValueError as error:
+        raise Failure(str(error), Exit.WRONG_USE) from None
 
 
 def _words(line: str) -> list[str]:

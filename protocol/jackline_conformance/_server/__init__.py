@@ -1,5 +1,6 @@
 """The cases that judge a server, from outside."""
 
+import ssl
 from collections.abc import Callable
 
 from .._results import CaseInfo, Result
@@ -10,6 +11,7 @@ from ._receipts import receipts, restart
 from ._requests import requests
 from ._runner import run_cases
 from ._sessions import sessions
+from ._trial import Target
 
 __all__ = ["CASES", "run"]
 
@@ -26,6 +28,8 @@ async def run(
     wanted: Callable[[CaseInfo], bool],
     report: Callable[[Result], None],
     patience: float = 15,
+    token: str | None = None,
+    tls: ssl.SSLContext | None = None,
 ) -> None:
     """Report each wanted case once, as it ends. `patience` is the seconds that any one answer may take."""
-    await run_cases(url, spawn, [case for case in _ALL if wanted(case.info)], report, patience)
+    await run_cases(Target(url, patience, token, tls), spawn, [case for case in _ALL if wanted(case.info)], report)

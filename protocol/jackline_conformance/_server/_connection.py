@@ -41,6 +41,7 @@ async def _hello(t: Trial, hello: Any) -> None:
 async def _behind(t: Trial) -> None:
     link = await t.open()
     await link.send(HELLO)
+    await link.start_authenticating()
     for id in [await link.start(CATALOGUE) for _ in range(3)]:
         await link.result(id)
 

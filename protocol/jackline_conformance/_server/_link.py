@@ -11,7 +11,7 @@ import trio
 
 from jackline_protocol import FrameDecoder, ProtocolValidationError, Replica, decode_cbor
 from jackline_protocol._codec import _FROM_SERVER, convert_tagged
-from jackline_protocol._services import CONTROL, MANAGEMENT, PROBE, RECEIPTS
+from jackline_protocol._services import ACCESS, CONTROL, MANAGEMENT, PROBE, RECEIPTS
 
 from ._bytes import CATALOGUE, HELLO, Raw, call, frame
 
@@ -103,7 +103,7 @@ class Link:
         self.delivery = trial.delivery
         self.hello: Message | None = None
         self.refusal: Message | None = None
-        self.ended = False
+        self.ended = self.unauthorized = False
         self.attachments: list[Any] = []
         self.watches: dict[str, Watch] = {}
         self.owed: Counter[str] = Counter()
@@ -207,6 +207,7 @@ class Link:
         elif kind == "response":
             check(self.owed[message["id"]], f"the server answered {show(message['id'])}, which it should not have")
             self.owed[message["id"]] -= 1
+            self.unauthorized |= code_of(message) == "unauthorized"
             self.responses[message["id"]].append(message)
         elif watch := self.watches.get(message["subscriptionId"]):
             watch.apply(message["update"])
@@ -216,7 +217,22 @@ class Link:
     async def greet(self, hello: Any = HELLO) -> Message:
         await self.send(hello)
         await self.until(lambda: self.hello, "`hello`")
+        if id := await self.start_authenticating():
+            await self.result(id)
         return dict(self.hello or {})
+
+    async def start_authenticating(self) -> str | None:
+        """Send the token, if there is one. It stays out of the notes, which reports show."""
+        target, id = self._trial.target, "authenticate"
+        if target.token is None:
+            return None
+        server = {"serverId": self.hello["serverId"] if self.hello else target.server_id}
+        self.owed[id] += 1
+        self._trial.note(self._number, "note", "the kit authenticates")
+        self._unsent += frame({"type": "request", "id": id, "target": server, "call": call(ACCESS, id, target.token)})
+        if self.delivery != "joined":
+            await self.flush()
+        return id
 
     async def refused(self, code: str = "invalid_request", extra_seconds: float = 0) -> str:
         """Expect `hello_error` and then the end. Returns the error's text."""

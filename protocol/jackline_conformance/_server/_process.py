@@ -2,6 +2,7 @@
 
 import os
 import signal
+import ssl
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -16,13 +17,13 @@ _STOP_SECONDS = 3
 
 
 class Process:
-    def __init__(self, command: list[str], url: str) -> None:
-        self._command, self._url = command, url
+    def __init__(self, command: list[str], url: str, tls: ssl.SSLContext | None) -> None:
+        self._command, self._url, self._tls = command, url, tls
         self._process: trio.Process | None = None
 
     async def _listens(self) -> bool:
         with trio.move_on_after(1), suppress(OSError):
-            await trio.aclose_forcefully(await open_stream(self._url))
+            await trio.aclose_forcefully(await open_stream(self._url, self._tls))
             return True
         return False
 

@@ -24,9 +24,8 @@ _SERVICES = {"sessions": MANAGEMENT, "directory": DIRECTORY, "receipts": RECEIPT
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, ProtocolValidationError)
 
 
-async def run_cases(url: str, spawn: list[str] | None, cases: list[Case], report: Report, patience: float) -> None:
-    target = Target(url, patience)
-    process = Process(spawn, url) if spawn else None
+async def run_cases(target: Target, spawn: list[str] | None, cases: list[Case], report: Report) -> None:
+    process = Process(spawn, target.url, target.tls) if spawn else None
     try:
         if process:
             await process.start()
@@ -43,7 +42,7 @@ async def run_cases(url: str, spawn: list[str] | None, cases: list[Case], report
         if survey_fault and any(case.needs - target.offers - {"restart"} for case in cases):
             raise Unreachable(f"cases were skipped, since the kit could not learn what is offered: {survey_fault}")
     finally:
-        with trio.CancelScope(deadline=trio.current_time() + 2 * patience, shield=True):
+        with trio.CancelScope(deadline=trio.current_time() + 2 * target.patience, shield=True):
             await _remove_sessions(target)
         if process:
             await process.stop(gently=True)
@@ -69,6 +68,8 @@ async def _survey(target: Target) -> str:
         except Silent as error:
             raise Unreachable(f"{target.url} said hello and then stopped answering: {error}") from None
         except Failed as error:
+            if link.unauthorized:
+                raise Unreachable("the server needs a token: set JACKLINE_TOKEN or --token-file") from None
             fault = str(error)
         except _MISSHAPEN as error:
             fault = _wrong_shape(error)

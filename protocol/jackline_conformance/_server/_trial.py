@@ -1,6 +1,7 @@
 """A case, the target, and one try of the one against the other."""
 
 import secrets
+import ssl
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -60,6 +61,8 @@ class Group:
 class Target:
     url: str
     patience: float  # seconds for any one answer
+    token: str | None = field(default=None, repr=False)
+    tls: ssl.SSLContext | None = None
     server_id: str = ""
     offers: set[str] = field(default_factory=set)
     made: set[str] = field(default_factory=set)  # sessions that the kit may have created, and has to remove
@@ -103,7 +106,7 @@ class Trial:
         with trio.move_on_after(self.target.patience):
             while True:
                 try:
-                    stream = await open_stream(self.target.url)
+                    stream = await open_stream(self.target.url, self.target.tls)
                 except BlockingIOError:  # the listener's backlog is full
                     await trio.sleep(0.01)
                 except OSError as error:

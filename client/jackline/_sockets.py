@@ -1,16 +1,50 @@
-"""A Unix socket as a stream. Under asyncio, anyio's own logs an error when data and a cancellation arrive together."""
+"""Sockets as streams.
 
+Under asyncio, anyio's own streams hide a failed write, so a request that never left would pass for an unknown one.
+They also log an error when data and a cancellation arrive together.
+"""
+
+import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import anyio
 import anyio.lowlevel
 from anyio.abc import ByteStream
 
+_SECONDS_PER_ADDRESS = 1.5  # while another is left to try
+
+
+async def connect_tcp(host: str, port: int) -> ByteStream:
+    found = await anyio.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    # The two families take turns, since one of them is often broken as a whole.
+    turns = [sum(other[0] == each[0] for other in found[:at]) for at, each in enumerate(found)]
+    *others, last = [each for _, each in sorted(zip(turns, found, strict=True), key=lambda pair: pair[0])]
+    for family, *_, address in others:
+        with anyio.move_on_after(_SECONDS_PER_ADDRESS), suppress(OSError):
+            return await _connect_to(family, address)
+    return await _connect_to(last[0], last[4])
+
+
+async def _connect_to(family: socket.AddressFamily, address: Any) -> ByteStream:
+    stream = _SocketStream(socket.socket(family))
+    try:
+        stream.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with suppress(BlockingIOError):
+            stream.socket.connect(address)
+        await anyio.wait_writable(stream.socket)
+        if number := stream.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            raise OSError(number, os.strerror(number))
+    except BaseException:
+        await stream.aclose()
+        raise
+    return stream
+
 
 async def connect_unix(path: str) -> ByteStream:
-    stream = _UnixStream(socket.socket(socket.AF_UNIX))
+    stream = _SocketStream(socket.socket(socket.AF_UNIX))
     try:
         while True:
             await anyio.lowlevel.checkpoint()
@@ -25,7 +59,7 @@ async def connect_unix(path: str) -> ByteStream:
         raise
 
 
-class _UnixStream(ByteStream):
+class _SocketStream(ByteStream):
     def __init__(self, raw: socket.socket) -> None:
         raw.setblocking(False)
         self.socket = raw
