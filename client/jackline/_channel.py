@@ -4,10 +4,9 @@ import copy
 from functools import partial
 
 import anyio
-from msgspec import UNSET
 
 from jackline_protocol import ProtocolValidationError, Replica
-from jackline_protocol._messages import VERSION, Attachment, ServiceUpdate, SessionTarget
+from jackline_protocol._messages import VERSION, Attachment, ServiceUpdate, SessionTarget, WireError
 from jackline_protocol._services import ACCESS, CONTROL, DIRECTORY, MANAGEMENT, SESSIONS
 
 from ._context import Backoff, Context
@@ -51,9 +50,9 @@ def incarnation_of(session: SessionInfo) -> str:
 
 
 def _was_turned_away(link: Link) -> bool:
-    """Only the first answer counts. A link that the server ends for another reason is worth a new try."""
-    first = link.first_response
-    return first is not None and first.error is not UNSET and first.error.code == "unauthorized"
+    """Of its answers only the first counts, since a user's service may have a code of the same name."""
+    errors = (link.refusal, link.first_response and link.first_response.error)
+    return any(isinstance(error, WireError) and error.code == "unauthorized" for error in errors)
 
 
 class Channel:
