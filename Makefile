@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KILLS ?= 1000
 
-.PHONY: fuzz simulate demo test lint storm
+.PHONY: tsc fuzz simulate demo test lint storm
 
 demo: .venv/.installed
 	@$(BIN)/jackline demo
@@ -21,6 +21,10 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory tsc; else echo "No npm, so the JavaScript's types are not checked."; fi
+
+tsc:
+	npm exec --yes --prefer-offline --package typescript@7.1.2 -- tsc -p client
 
 storm: .venv/.installed
 	$(BIN)/python -m tests.durability.storm --kills $(KILLS)

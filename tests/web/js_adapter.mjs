@@ -43,7 +43,7 @@ async function obey(subject, order) {
   }
 }
 
-say({ adapter: 1, abilities: ["cancel", "extended", "reconnect", "outcomes", "receipts"] });
+say({ adapter: 1, abilities: ["cancel", "extended", "reconnect", "outcomes", "receipts", "retries"] });
 let current = newSubject();
 for await (const line of createInterface({ input: process.stdin })) {
   const [order, subject] = [JSON.parse(line), current];

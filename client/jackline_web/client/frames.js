@@ -46,7 +46,7 @@ const MESSAGES = {
   ),
 };
 
-/** @param {keyof MESSAGES} sender @param {any} message */
+/** @param {"client" | "server"} sender @param {any} message */
 function checked(sender, message) {
   if (MESSAGES[sender](message)) return message;
   throw new ProtocolError("schema", `it is not a valid message from a ${sender}`);
@@ -76,7 +76,7 @@ export class MessageDecoder {
   /** @type {unknown} */
   #failure;
 
-  /** @param {keyof MESSAGES} sender @param {(message: any) => void} deliver */
+  /** @param {"client" | "server"} sender @param {(message: any) => void} deliver */
   constructor(sender, deliver) {
     this.#sender = sender;
     this.#deliver = deliver;
