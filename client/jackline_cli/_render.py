@@ -1,11 +1,13 @@
 """Markdown, tool calls and diffs as lines for a terminal. The only escapes in them are our own colours."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from rich.color import ColorSystem
-from rich.console import Console, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.markdown import Markdown
 from rich.padding import Padding
 from rich.segment import Segment
@@ -28,6 +30,8 @@ def lines(parts: Iterable[RenderableType], width: int) -> list[str]:
 def _painted(line: list[Segment]) -> str:
     while line and not line[-1].text.strip():  # padding would be copied, and would wrap when the window narrows
         line.pop()
+    if line:
+        line[-1] = Segment(line[-1].text.rstrip(" "), line[-1].style)
     colours = None if os.environ.get("NO_COLOR") else ColorSystem.STANDARD
     # Checked again here, because Markdown's entities can spell what the source did not hold.
     return "".join(
@@ -46,9 +50,26 @@ def row(text: str, style: str = "") -> Text:
 
 
 def markdown(text: str) -> RenderableType:
-    document = Markdown("", code_theme="ansi_dark", hyperlinks=False)
-    document.parsed = _PARSER.parse(printable(text.replace("\r", "")))
-    return Padding(document, (0, 0, 0, 2))
+    """Each block follows one empty line, so that a text looks the same in whatever pieces it is printed."""
+    blocks: list[list[Token]] = []
+    for token in _PARSER.parse(printable(text.replace("\r", ""))):
+        if token.level == 0 and token.nesting >= 0:
+            blocks.append([])
+        blocks[-1].append(token)
+    return Padding(Group(*map(_Block, blocks)), (0, 0, 0, 2))
+
+
+@dataclass
+class _Block:
+    tokens: list[Token]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        document = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+        document.parsed = self.tokens
+        rows = console.render_lines(document, options, pad=False)
+        filled = [number for number, line in enumerate(rows) if any(part.text.strip() for part in line)]
+        for line in [[], *rows[filled[0] : filled[-1] + 1]] if filled else []:
+            yield from (*line, Segment.line())
 
 
 def finished_length(text: str) -> int:

@@ -118,3 +118,32 @@ def test_ask_shows_tools_on_a_terminal_and_keeps_stdout_to_the_answer(user):
 
 def test_chat_refuses_a_pipe(user):
     assert "jackline ask" in user.run("chat", status=2).stderr
+
+
+def test_history_a_reply_and_catching_up_after_an_outage(user):
+    script = [call("ask_human", question="Which one?"), call("bash", command="true"), {"text": "Ok.", "repeat": True}]
+    with ServerThread(script) as server, BlockingRelay(server.url) as relay, chat(user, relay.url) as one:
+        one.sees("● connected")
+        one.type("Go\x03/nope\r")
+        one.sees("There is no /nope", "─\n> /nope\n─")
+        one.type("\x03/mod\tscript:other\r")
+        one.sees("Not done")
+        one.type("\x1b[A" * 3)
+        one.sees("─\n> Go\n─")
+        one.type("\r")
+        one.sees("Which one?", "Type your reply")
+        one.type("The blue\r")
+        one.sees("replied: The blue", "Allow it?")
+
+        relay.down()
+        one.sees("Connection lost")
+        one.type("too late to steer\r")
+        one.sees("waiting to be sent")
+        with jackline.sync.connect(server.url) as client:
+            session = client.session("s")
+            session.run(session.history().entries[-1]["runId"]).abort()
+            for number in range(30):  # more entries than the state holds
+                session.prompt(f"missed {number}.").wait()
+        relay.up()
+        text = one.sees("> too late to steer\n\n  Ok.", "Aborted.")
+        assert re.findall(r"missed (\d+)", text) == [str(number) for number in range(30)]

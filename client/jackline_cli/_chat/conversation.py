@@ -4,6 +4,7 @@ import os
 import re
 import signal
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
@@ -26,6 +27,7 @@ from .scrollback import Json, Parts, Scrollback
 from .sender import Sender
 
 _SHOWN_WHOLE = ("user", "assistant", "question", "tool_result", "queued")
+TIMEOUT = 30  # for an abort or a slash command; messages and the view outlast any outage
 _MAX_JOBS = 16
 _COLOUR = re.compile("\x1b\\[[0-9;]*m")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -161,8 +163,9 @@ class Conversation:
         self._begun_at = None
 
     def _clear(self, *, remember: bool = True) -> None:
-        if remember and not self._drafts.error:
-            self._buffer.history.append_string(self._drafts.draft or self._buffer.text)
+        if remember:
+            with suppress(OSError):  # it is still in this chat's history
+                self._buffer.history.append_string(_SURROGATE.sub("\ufffd", self._buffer.text))
         self._buffer.reset()
         self._edited(self._buffer)
 
@@ -209,6 +212,8 @@ class Conversation:
     def _abort(self) -> None:
         if run := self._state["run"]:
             self._start(self._session.run(run["runId"]).abort)
+            if self._transcript.stale:
+                self._screen.say(f"The run is aborted if the link comes back within {TIMEOUT} s.")
 
     def _start(self, job: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -227,7 +232,8 @@ class Conversation:
 
     def _complete(self) -> None:
         if names := list(slash.matching(self._buffer.text)):
-            self._buffer.document = Document(os.path.commonprefix(names) + " " * (len(names) == 1))
+            common = os.path.commonprefix(names)  # noqa: RUF071 (they are not paths)
+            self._buffer.document = Document(common + " " * (len(names) == 1))
 
     def _put_away(self) -> None:
         if self._buffer.text:

@@ -7,7 +7,7 @@ from .._terminal import one_line
 from .scrollback import Json, Parts, Scrollback
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_TAIL_LINES = 60
+_TAIL_LINES, _TAIL_LENGTH = 60, 6000  # about a screen, so a redraw costs the same however long the block is
 _MENUS = {
     "approval": "Allow it? y yes · a always in this session · n [reason] no",
     "question": "Type your reply",
@@ -20,7 +20,8 @@ def under_way(state: Json, scrollback: Scrollback) -> Parts:
     if partial := state["partial"]:
         if rest := scrollback.unprinted(partial).strip():
             first, *others = rest.split("\n")  # the first line says what kind of block it is
-            parts += ["", markdown("\n".join([first, *others[-_TAIL_LINES:]]))]
+            tail = "\n".join(others[-_TAIL_LINES:])
+            parts.append(markdown(f"{first[-_TAIL_LENGTH:]}\n{tail[-_TAIL_LENGTH:]}"))
         elif thinking := partial.get("thinking"):
             parts += ["", *tool_output(thinking, "dim italic")]
     for tool in state["tools"]:

@@ -7,7 +7,7 @@ from prompt_toolkit import ANSI, Application
 from prompt_toolkit.filters import has_focus
 from prompt_toolkit.history import FileHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
-from prompt_toolkit.layout import FormattedTextControl, HSplit, Layout, VerticalAlign, Window
+from prompt_toolkit.layout import AnyContainer, FormattedTextControl, HSplit, Layout, VerticalAlign, Window
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.widgets import SearchToolbar, TextArea
@@ -33,7 +33,7 @@ class Screen:
         self.buffer = self._composer.buffer
         self._keys = KeyBindings()
         rule = Window(height=1, char="─", style="ansibrightblack")
-        panes = [self._pane(self._fitted), rule, self._composer, search, rule, self._pane(below)]
+        panes: list[AnyContainer] = [self._pane(self._fitted), rule, self._composer, search, rule, self._pane(below)]
         output = create_output()
         if isinstance(output, Vt100_Output):
             output.enable_cpr = False  # knowing the cursor's row only serves to fill the window

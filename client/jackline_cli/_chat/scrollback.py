@@ -35,7 +35,7 @@ class Scrollback:
         rest = self.unprinted(partial)
         if partial.get("offset", 0) <= self._printed and (length := finished_length(rest)):
             self._printed += length
-            parts += ["", markdown(rest[:length])]
+            parts.append(markdown(rest[:length]))
         return parts
 
     def unprinted(self, partial: Json) -> str:
@@ -52,7 +52,7 @@ class Scrollback:
             case "assistant":
                 parts = self._turn_to(entry.get("draftId"))
                 rest, self._printed = text[self._printed :], 0
-                return [*parts, "", markdown(rest)] if rest.strip() else parts
+                return [*parts, markdown(rest)] if rest.strip() else parts
             case "failed_attempt":
                 return [*self._turn_to(None), plain(f"  The model call failed: {entry.get('error')}", "yellow")]
             case "tool_start":

@@ -81,6 +81,11 @@ class Sender:
             self._drafts.messages[0] = Message(message.text, key=f"{message.key}-prompt")
             self._drafts.save(sync=True)
             return
+        if message.key in self._doubted and code != "question_closed":
+            # This says nothing of the earlier attempt. Back in the draft, it would leave under a new key.
+            self.held = True
+            self._say(f"Not settled: {error}")
+            return
         self._drafts.messages.pop(0)
         if code != "question_closed" or message.decision[1]:
             self._give_back(message.text)

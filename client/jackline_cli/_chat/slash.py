@@ -19,7 +19,7 @@ COMMANDS = {
     "/compact": "summarise the older history, with instructions if you like",
     "/fork": "go on in a copy of this session, with a name if you like",
     "/usage": "show tokens and cost",
-    "/discard": "stop tracking held messages",
+    "/discard": "drop the messages that are held as outcome unknown",
     "/help": "show keys and commands",
     "/quit": "leave; a run goes on",
 }

@@ -7,14 +7,12 @@ import click
 import jackline
 
 from .._background import warn_of_older_settings
-from .._chat.conversation import Conversation
+from .._chat.conversation import TIMEOUT, Conversation
 from .._chat.drafts import open_drafts
 from .._connecting import NAME, command_line, server_option, talk
 from .._exits import Exit
 from .._terminal import note
 from .ask import current_folder, open_or_create
-
-_TIMEOUT = 30  # for a slash command; messages and the view outlast any outage
 
 
 @click.command()
@@ -49,7 +47,7 @@ def command(server: str | None, session_id: str | None, newest: bool, **settings
             session = following
         return Exit.COMPLETE
 
-    talk(server, chat, _TIMEOUT, backend="asyncio")
+    talk(server, chat, TIMEOUT, backend="asyncio")
 
 
 async def _visit(
