@@ -17,6 +17,7 @@ _COMMANDS = {
     "abort": "Stop a session's run.",
     "sessions": "List a server's sessions.",
     "serve": "Run a server.",
+    "token": "Create, list and revoke tokens for remote access.",
     "stop": "Stop the background server.",
     "backup": "Copy the store, even while a server uses it.",
     "conformance": "Test any server or client of the protocol.",

@@ -27,3 +27,9 @@ def note(text: str) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value), flush=True)  # ASCII, so controls are escaped too
+
+
+def print_table(rows: list[tuple[str, ...]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

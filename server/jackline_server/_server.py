@@ -133,6 +133,9 @@ class Server:
         direct = [console_url(address) for address in self._addresses if address.is_web]
         return [url.rstrip("/") + "/" for url in self._settings.origin] + direct if direct else []
 
+    def _needs_token(self) -> bool:
+        return bool(self._addresses) and not self._host.tokens.valid()
+
     async def _make_owners_token(self) -> str:
         change = Change()
         _, token = self._host.tokens.create(change, OWNER.role, OWNER.principal)

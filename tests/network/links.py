@@ -27,7 +27,8 @@ class WebSocket:
         self.protocol.send_request(self.protocol.connect())
         await self.flush()
         while not self.protocol.events_received():
-            assert (data := await self.stream.receive_some(1))
+            data = await self.stream.receive_some(1)
+            assert data
             self.protocol.receive_data(data)
         assert self.protocol.handshake_exc is None
         return self

@@ -95,7 +95,7 @@ class Wire:
 
     def request(self, service, member, *args, id=None, target=None):
         """A message for `send`. By default it goes to the attachment, unless the service is the server's."""
-        on_server = service.startswith("pi.") or service in (RECEIPTS, "jackline.sessions")
+        on_server = service.startswith("pi.") or service in (RECEIPTS, "jackline.sessions", "jackline.access")
         target = target or (None if on_server else self.attachment) or self.server
         call = {"serviceId": service, "member": member, "args": list(args)}
         request = {"type": "request", "id": id or next(self._ids), "target": target, "call": call}

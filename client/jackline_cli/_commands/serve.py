@@ -1,17 +1,21 @@
 import logging
 import os
+import shlex
 import signal
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 import trio
-from msgspec import inspect
+from msgspec import inspect, structs
 
-from jackline_server import Server, StartError
+from jackline_server import Server, Settings, StartError
 from jackline_server._network.descriptors import make_room_for
+from jackline_server._store.errors import StoreError
 
 from .._exits import Failure
+from .._places import default_socket
 from .._settings import SETTINGS, Setting, load_settings
 from .._terminal import printable
 
@@ -20,6 +24,10 @@ log = logging.getLogger("jackline")
 # What --help shows, with the name of each value. Every other setting is in --help-all.
 _EVERYDAY = {
     "listen": "URL",
+    "tls_cert": "FILE",
+    "tls_key": "FILE",
+    "behind_proxy": None,
+    "origin": "URL",
     "data": "DIR",
     "workspace": "DIR",
     "allow": "DIR",
@@ -89,9 +97,39 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
         log.warning("%s", warning)
     make_room_for(loaded.settings.max_connections)
     try:
-        trio.run(_serve, Server(loaded.settings))
+        trio.run(_serve, Server(_with_unix_socket(loaded.settings)))
     except* StartError as group:
         raise Failure(str(group.exceptions[0])) from None
+
+
+def _with_unix_socket(settings: Settings) -> Settings:
+    """Without one, an owner who has no token could never get one."""
+    if any("://" not in url.removeprefix("unix://") for url in settings.listen):
+        return settings
+    path = default_socket() if settings.data is None else Path(settings.data, "jackline.sock")
+    return structs.replace(settings, listen=[*settings.listen, f"unix://{path}"])
+
+
+async def _offer_first_token(server: Server) -> None:
+    if not server._needs_token():
+        return
+    consoles = server._consoles()
+    # The terminal of a container's first process is also that container's log.
+    if sys.stdin.isatty() and sys.stdout.isatty() and os.getpid() != 1:
+        try:
+            token = await server._make_owners_token()
+        except StoreError as error:
+            log.warning("no token could be made: %s", error)
+        else:
+            shown = f"The console: {consoles[0]}#token={token}" if consoles else f"Your token: {token}"
+            print(
+                printable(f"\n{shown}\nIt gives full access, and is shown only now. See `jackline token`.\n"),
+                flush=True,
+            )
+        return
+    unix = next(url for url in server.urls if url.startswith("unix://"))
+    how = shlex.join(["jackline", "token", "create", "--server", unix, *(["--link"] if consoles else [])])
+    log.warning("network addresses need a token, and there is none. To make one: %s", how)
 
 
 class _Formatter(logging.Formatter):
@@ -110,6 +148,10 @@ async def _serve(server: Server) -> None:
                 log.warning("a second signal: stopping without waiting")
                 nursery.cancel_scope.cancel()
 
+            async def run(task_status: trio.TaskStatus[None]) -> None:
+                await server.run(task_status=task_status)
+                nursery.cancel_scope.cancel()
+
             nursery.start_soon(stop_on_signal)
-            await server.run()
-            nursery.cancel_scope.cancel()
+            await nursery.start(run)
+            await _offer_first_token(server)

@@ -7,7 +7,7 @@ import jackline
 
 from .._connecting import server_option, talk, timeout_option
 from .._exits import Exit
-from .._terminal import note, print_json, printable
+from .._terminal import note, print_json, print_table, printable
 
 
 @click.command()
@@ -29,7 +29,7 @@ def command(server: str | None, limit: int, as_json: bool, timeout: float) -> No
         if as_json:
             print_json(msgspec.to_builtins(shown))
         elif shown:
-            _print_table([("SESSION", "STATUS", "UPDATED", "NAME"), *map(_row, shown)])
+            print_table([("SESSION", "STATUS", "UPDATED", "NAME"), *map(_row, shown)])
         else:
             note("There are no sessions yet.")
         if len(found) > len(shown):
@@ -43,9 +43,3 @@ def _row(session: jackline.SessionInfo) -> tuple[str, ...]:
     updated = datetime.fromtimestamp((session.updated_at or session.created_at) / 1000)
     cells = (session.session_id, session.status or "-", f"{updated:%Y-%m-%d %H:%M}", session.name or "")
     return tuple(map(printable, cells))
-
-
-def _print_table(rows: list[tuple[str, ...]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -24,13 +24,7 @@ class Host:
         self.connections = 0
         self.draining = False
         self.changes_in_flight = 0
-        self._store = store
         nursery.start_soon(self.backlog.serve)
-
-    def why_not_ready(self) -> str | None:
-        if self.draining:
-            return "the server is stopping"
-        return "the store refused the last change" if self._store.failing else None
 
     def provide(self, service: Service) -> None:
         self.services[service.service_id] = Hosted(service)

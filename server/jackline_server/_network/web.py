@@ -78,8 +78,8 @@ class Site:
             response.headers["Allow"] = "GET, HEAD"
             return response
         if path in ("/healthz", "/readyz") and not upgrade:  # under any Host, since a prober knows only an address
-            problem = self._host.why_not_ready() if path == "/readyz" else None
-            return _plain(HTTPStatus.SERVICE_UNAVAILABLE, problem) if problem else _plain(HTTPStatus.OK, "ok")
+            stopping = path == "/readyz" and self._host.draining
+            return _plain(HTTPStatus.SERVICE_UNAVAILABLE, "stopping") if stopping else _plain(HTTPStatus.OK, "ok")
         if why := objection(self._address, local_ip, self._origins, headers.get_all("Host"), headers.get_all("Origin")):
             self._lobby.complain(why)
             return _plain(HTTPStatus.FORBIDDEN, why)

@@ -41,7 +41,7 @@ class Access(Service):
         """A Unix socket needs no token, but one that is given counts there too."""
         if caller.has_called:
             raise ServiceError("invalid_request", "authenticate must be the first call, and comes once")
-        grant = self._tokens.verify(token)
+        grant = OWNER if token is None and caller.grant is OWNER else self._tokens.verify(token)
         caller.admit(grant)
         return {
             "principal": grant.principal,

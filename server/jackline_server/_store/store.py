@@ -41,7 +41,7 @@ class Store:
         self._wake = trio.Event()
         self._own_thread = trio.CapacityLimiter(1)  # so that tools cannot use up the threads
         self._stopped = False
-        self.failing = False
+        self._failing = False
 
     async def read(self, job: Callable[[Connection], T]) -> T:
         await trio.lowlevel.checkpoint_if_cancelled()
@@ -100,8 +100,8 @@ class Store:
 
     def _report(self, outcome: Any) -> None:
         failing = type(outcome) in (StoreError, CommitUnknown)
-        if failing and not self.failing:
+        if failing and not self._failing:
             log.error("changes are refused until the store recovers: %s", outcome)
-        elif self.failing and not failing:
+        elif self._failing and not failing:
             log.info("the store accepts changes again")
-        self.failing = failing
+        self._failing = failing

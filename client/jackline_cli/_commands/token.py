@@ -1,0 +1,122 @@
+import re
+import sys
+from datetime import datetime
+from typing import Any
+
+import click
+
+import jackline
+from jackline_protocol._services import ACCESS
+
+from .._connecting import NAME, server_option, talk, timeout_option
+from .._exits import Exit, Failure
+from .._terminal import note, print_json, print_table, printable
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _duration(_ctx: click.Context, _param: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,8}[smhd]", text):
+        raise click.BadParameter("write a whole number and a unit, such as 90s, 30m, 12h or 7d")
+    return int(text[:-1]) * _SECONDS[text[-1]]
+
+
+@click.group()
+def command() -> None:
+    """Create, list and revoke the tokens that a server's network addresses need.
+
+    \b
+    Examples:
+      jackline token create --link
+      jackline token create --role viewer --session fix-tests --expires 12h
+    """
+
+
+@command.command()
+@server_option
+@click.option("--role", type=click.Choice(["operator", "viewer"]), default="operator", show_default=True)
+@click.option("--session", metavar="ID", type=NAME, help="For this session only.")
+@click.option("--expires", metavar="TIME", callback=_duration, help="Such as 30m, 12h or 7d.  [default: never]")
+@click.option("--principal", metavar="NAME", type=NAME, help="Whose keys and receipts it uses.  [default: local]")
+@click.option("--link", is_flag=True, help="Print the console's link, with the token in it.")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON object.")
+@timeout_option
+def create(
+    server: str | None,
+    role: str,
+    session: str | None,
+    expires: int | None,
+    principal: str | None,
+    link: bool,
+    as_json: bool,
+    timeout: float,
+) -> None:
+    """Print a new token. It is shown only now, since the server keeps just its hash."""
+    if link and as_json:
+        raise click.UsageError("give --link or --json, not both")
+    if principal is not None and not re.fullmatch(r"[\w.-]{1,64}", principal):
+        raise click.BadParameter("use up to 64 letters, digits, dots and dashes", param_hint="--principal")
+
+    async def make(client: jackline.Client) -> Exit:
+        options = {"role": role, "sessionId": session, "expiresIn": expires, "principal": principal}
+        made = await client.call(ACCESS, "create", options)
+        if made["token"] is None or (link and not made["consoles"]):
+            await client.call(ACCESS, "revoke", made["id"])
+            if made["token"] is None:
+                raise Failure("the reply with the token was lost, so it has been revoked. Run the command again.")
+            raise Failure("this server has no console. Start it with --listen ws://127.0.0.1:PORT, or drop --link.")
+        if as_json:
+            print_json(made)
+        else:
+            print(printable(f"{made['consoles'][0]}#token={made['token']}" if link else made["token"]))
+        if sys.stderr.isatty():
+            note(f"It is shown only now. To end it: `jackline token revoke {made['id']}`")
+        return Exit.COMPLETE
+
+    talk(server, make, timeout)
+
+
+@command.command("list")
+@server_option
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
+@timeout_option
+def list_tokens(server: str | None, as_json: bool, timeout: float) -> None:
+    """List the valid tokens, oldest first."""
+
+    async def show(client: jackline.Client) -> Exit:
+        found = await client.call(ACCESS, "list", change=False)
+        if as_json:
+            print_json(found)
+        elif found:
+            print_table([("ID", "ROLE", "SESSION", "PRINCIPAL", "CREATED", "EXPIRES"), *map(_row, found)])
+        else:
+            note("There are no tokens. `jackline token create` makes one.")
+        return Exit.COMPLETE
+
+    talk(server, show, timeout)
+
+
+@command.command()
+@click.argument("token_id", metavar="ID", type=NAME)
+@server_option
+@timeout_option
+def revoke(token_id: str, server: str | None, timeout: float) -> None:
+    """End a token, and the connections that use it. `list` shows the ids."""
+
+    async def end(client: jackline.Client) -> Exit:
+        await client.call(ACCESS, "revoke", token_id)
+        note("Revoked.")
+        return Exit.COMPLETE
+
+    talk(server, end, timeout)
+
+
+def _row(token: dict[str, Any]) -> tuple[str, ...]:
+    created, expires = (
+        "never" if ms is None else f"{datetime.fromtimestamp(ms / 1000):%Y-%m-%d %H:%M}"
+        for ms in (token["createdAt"], token["expiresAt"])
+    )
+    name = token["principal"].partition("@")[0]
+    return tuple(map(printable, (token["id"], token["role"], token["sessionId"] or "(all)", name, created, expires)))
