@@ -9,6 +9,7 @@ import { markdown } from "./markdown.js";
 import { Outgoing } from "./outgoing.js";
 import { QuestionCard } from "./question.js";
 import { Scroller } from "./scroller.js";
+import { settle } from "./settle.js";
 
 /** @import {State} from "./types.js" */
 /** @import {ViewContext} from "./session-page.js" */
@@ -94,7 +95,7 @@ export class Conversation {
     } catch (error) {
       if (!(error instanceof OutcomeUnknown)) return setText(this.#problem, `${subject} failed. ${explain(error)}`);
       setText(this.#problem, `Outcome unknown. ${subject} may have arrived.`);
-      const status = (await error.resolve().catch(() => null))?.status;
+      const status = await settle(() => error.resolve());
       if (status === "committed") setText(this.#problem, "");
       if (status === "not_committed") setText(this.#problem, `${subject} never reached the server. Try again.`);
     }

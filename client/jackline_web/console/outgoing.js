@@ -4,10 +4,15 @@
 import { OutcomeUnknown } from "../client/jackline.js";
 import { button, fill, h } from "./dom.js";
 import { explain } from "./format.js";
+import { settle } from "./settle.js";
 
 /** @import {Client, Session} from "./types.js" */
 /** @import {Shelf} from "./shelf.js" */
-/** @typedef {{key: string, text: string, runId: string | null, principal: string, time: number}} Message */
+
+/**
+ * `inDoubt` says that an earlier attempt may have arrived, whatever becomes of this one.
+ * @typedef {{key: string, text: string, runId: string | null, principal: string, time: number, inDoubt?: boolean}} Message
+ */
 
 const SHELVED = "message ";
 
@@ -43,7 +48,7 @@ export class Outgoing {
     const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
     const message = { key, text, runId, principal: this.#principal, time: Date.now() };
     if (!this.#shelf.set(SHELVED + key, message)) return false;
-    this.#attempt(message, false);
+    this.#attempt(message);
     return true;
   }
 
@@ -51,30 +56,30 @@ export class Outgoing {
     return this.#client.access?.principal ?? "";
   }
 
-  /** @param {Message} message @param {boolean} inDoubt whether an earlier attempt may have arrived */
-  async #attempt(message, inDoubt) {
-    const { key, text, runId } = message;
+  /** @param {Message} message */
+  async #attempt(message) {
+    const { key, text, runId, inDoubt } = message;
     this.#shelf.set(SHELVED + key, { ...message, refused: undefined });
     this.#draw(message, "sending", "Sending…");
     try {
       await (runId ? this.#session.steer(runId, text, { key }) : this.#session.prompt(text, { key }));
       this.#drop(key);
     } catch (error) {
-      if (inDoubt || error instanceof OutcomeUnknown) await this.#settle(message, inDoubt);
+      if (inDoubt || error instanceof OutcomeUnknown) await this.#settle(message);
       else this.#refused(message, explain(error));
     }
   }
 
-  /** @param {Message} message @param {boolean} [inDoubt] */
-  async #settle(message, inDoubt = false) {
+  /** @param {Message} message */
+  async #settle(message) {
     this.#draw(message, "unknown", "Outcome unknown. This may have arrived; the server will be asked.");
     const request = this.#client.unknownRequests.find(({ key }) => key === message.key);
-    const status = request && (await this.#client.resolve(request).catch(() => null))?.status;
+    const status = request && (await settle(() => this.#client.resolve(request)));
     if (status === "committed") return this.#drop(message.key);
-    if (status === "not_committed" && !inDoubt) return this.#refused(message, "It never reached the server.");
+    if (status === "not_committed" && !message.inDoubt) return this.#refused(message, "It never reached the server.");
     // Another tab sent it, or the server cannot tell. Keys belong to a principal, so only the same one can repeat it safely.
     this.#draw(message, "unknown", "Outcome unknown. This may have arrived.", [
-      message.principal === this.#principal && button("Send unless it arrived", () => this.#attempt(message, true), "link"),
+      message.principal === this.#principal && button("Send unless it arrived", () => this.#attempt({ ...message, inDoubt: true }), "link"),
       button("Discard", () => this.#drop(message.key), "link"),
     ]);
   }
@@ -88,7 +93,7 @@ export class Outgoing {
       this.#drop(message.key);
     };
     this.#draw(message, "refused", `Not sent. ${reason}`, [
-      button("Send again", () => this.#attempt({ ...message, principal: this.#principal }, false), "link"),
+      button("Send again", () => this.#attempt({ ...message, principal: this.#principal }), "link"),
       button("Edit", edit, "link"),
     ]);
   }

@@ -5,6 +5,7 @@ import { argumentsBlock, previewBlock, visible } from "./code.js";
 import { button, fill, h } from "./dom.js";
 import { showAll } from "./entries.js";
 import { explain } from "./format.js";
+import { settle } from "./settle.js";
 
 /** @import {Entry, Session} from "./types.js" */
 /** @import {Shelf} from "./shelf.js" */
@@ -97,7 +98,7 @@ export class QuestionCard {
     } catch (error) {
       if (error instanceof OutcomeUnknown) {
         this.#status.textContent = "Outcome unknown. Your answer may have arrived; the server will be asked.";
-        if ((await error.resolve().catch(() => null))?.status === "committed") return;
+        if ((await settle(() => error.resolve())) === "committed") return;
       }
       // The first answer wins, so a second one can do no harm.
       this.#status.textContent = error instanceof OutcomeUnknown ? "The question is still open. Answer it again." : explain(error);

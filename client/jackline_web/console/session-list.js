@@ -3,6 +3,7 @@
 import { OutcomeUnknown } from "../client/jackline.js";
 import { brand, button, h, patch, setText } from "./dom.js";
 import { STATUS, age, explain } from "./format.js";
+import { settle } from "./settle.js";
 
 /** @import {Client, Summary} from "./types.js" */
 
@@ -22,6 +23,7 @@ export class SessionList {
   #selected = null;
   #limit = PAGE;
   #polling = false;
+  #pollProblem = "";
   #client;
   #onList;
 
@@ -61,10 +63,12 @@ export class SessionList {
       const page = await this.#client.call("jackline.sessions", "list", [{ limit: this.#limit }], { change: false });
       this.#sessions = page.sessions;
       this.#more.hidden = page.cursor === null || this.#limit >= MOST;
+      if (this.#problem.textContent === this.#pollProblem) setText(this.#problem, "");
       this.#draw();
       this.#onList(this.#sessions);
     } catch (error) {
-      if (this.#client.connection.value.status === "connected") setText(this.#problem, explain(error));
+      this.#pollProblem = explain(error);
+      if (this.#client.connection.value.status === "connected") setText(this.#problem, this.#pollProblem);
     } finally {
       this.#polling = false;
     }
@@ -78,7 +82,7 @@ export class SessionList {
       location.hash = String(new URLSearchParams({ session: sessionId }));
     } catch (error) {
       setText(this.#problem, error instanceof OutcomeUnknown ? "Outcome unknown. If the session was made, it will be listed." : explain(error));
-      if (error instanceof OutcomeUnknown) error.resolve().then(() => setText(this.#problem, ""), () => {});
+      if (error instanceof OutcomeUnknown) settle(() => error.resolve()).then(() => setText(this.#problem, ""));
     }
     this.#new.disabled = false;
     this.#poll();

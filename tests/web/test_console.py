@@ -1,0 +1,238 @@
+"""The console in Chromium, against a real server. The model is scripted."""
+
+import tempfile
+import time
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect
+
+import jackline.sync
+from jackline_testing import ServerThread
+from tests.support.network import free_port, token_for
+from tests.web.browser import CHROMIUM, TcpRelay, chromium
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
+expect.set_options(timeout=20_000)
+
+ECHO = {"text": "Scripted answer.", "repeat": True}
+
+
+def call(name, **arguments):
+    return {"toolCalls": [{"name": name, "arguments": arguments}]}
+
+
+# For this module only: Playwright keeps an asyncio loop running on the main thread, which other tests cannot live with.
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+class Site:
+    """A server behind a relay, once `start` has given it a script."""
+
+    def __init__(self, stack):
+        self._stack = stack
+        self.relay = stack.enter_context(TcpRelay(free_port()))
+
+    def start(self, *turns, **settings):
+        socket = f"unix://{self._stack.enter_context(tempfile.TemporaryDirectory(dir='/tmp'))}/s.sock"
+        listen = [socket, f"ws://127.0.0.1:{self.relay.target}"]
+        server = ServerThread([*turns, ECHO], listen=listen, origin=[self.relay.origin], **settings)
+        self.server = self._stack.enter_context(server)
+        self.tokens = {role: token_for(socket, role=role) for role in ("operator", "viewer")}
+        return self._stack.enter_context(jackline.sync.connect(socket)).create_session()
+
+
+@pytest.fixture
+def site():
+    with ExitStack() as stack:
+        yield Site(stack)
+
+
+@pytest.fixture
+def visit(site, browser):
+    """Opens a page. Any uncaught error, breach of the content policy or request to another origin fails the test."""
+    faults = []
+    with browser.new_context(reduced_motion="reduce", viewport={"width": 900, "height": 600}) as context:
+        context.on("weberror", lambda error: faults.append(error.error))
+        context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        context.on("request", lambda sent: sent.url.startswith(site.relay.origin) or faults.append(sent.url))
+
+        def open_page(session=None, role="operator"):
+            page = context.new_page()
+            if session is None:
+                page.goto(site.relay.origin)
+            else:
+                page.goto(f"{site.relay.origin}/#token={site.tokens[role]}&session={session.id}")
+                expect(page.locator(".usage")).to_contain_text("Context")
+            return page
+
+        yield open_page
+    assert faults == []
+
+
+def box(page):
+    return page.get_by_role("textbox", name="Message")
+
+
+def say(page, text):
+    box(page).fill(text)
+    box(page).press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def prompts(session):
+    return [entry["text"] for entry in session.history().entries if entry["type"] == "user"]
+
+
+def until_stored(session):
+    deadline = time.monotonic() + 20
+    while not prompts(session):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_sign_in_and_prompt_on_a_phone(site, visit):
+    site.start()
+    page = visit()
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.get_by_label("Access token").fill("wrong")
+    press(page, "Sign in")
+    expect(page.get_by_role("alert")).to_contain_text("token")
+    page.get_by_label("Access token").fill(site.tokens["operator"])
+    press(page, "Sign in")
+    press(page, "New session")
+    say(page, "Hello " + "x" * 300)
+    expect(page.locator(".assistant")).to_have_text("Scripted answer.")
+    assert page.locator(".scroller").evaluate("e => e.scrollWidth <= innerWidth")
+    page.get_by_label("All sessions").click()
+    expect(page.get_by_role("link", name="Hello")).to_contain_text("Idle")
+
+
+def test_stream_steer_and_abort(site, visit):
+    page = visit(site.start({"text": "**Slowly** " + "word " * 2000, "delay": 0.05}))
+    assert "token" not in page.url
+    say(page, "Go")
+    expect(page.locator(".partial strong")).to_have_text("Slowly")
+    expect(page.locator(".partial")).to_contain_text("word word word")
+    say(page, "Turn left")
+    expect(page.locator(".queued")).to_contain_text("Turn leftStored. It reaches the model")
+    box(page).press("Escape")
+    expect(page.get_by_role("log")).to_contain_text("Stopped.")
+    expect(page.locator(".partial")).to_be_empty()
+
+
+def test_a_viewer_watches_an_operator_approve_and_reply(site, visit):
+    content = ("word " * 200 + "\n") * 25 + "the very end\n"
+    session = site.start(call("write", path="long.txt", content=content), call("ask_human", question="Which colour?"))
+    operator, viewer = visit(session), visit(session, "viewer")
+    say(operator, "Write it")
+    for page in operator, viewer:
+        expect(page.locator(".question .added").last).to_have_text("+the very end")
+    expect(viewer.locator("aside [aria-current=true]")).to_contain_text("Waiting")
+    expect(viewer.locator(".question button, textarea")).to_have_count(0)
+    press(operator, "Allow")
+    operator.get_by_label("Your reply").fill("Teal")
+    press(operator, "Reply")
+    expect(viewer.locator(".assistant")).to_have_text("Scripted answer.")
+    expect(viewer.locator(".tool").last).to_contain_text("Teal")
+    assert (site.server.workspace / "long.txt").read_text() == content
+    expect(viewer.get_by_role("log")).not_to_contain_text("the very end")
+    press(viewer, "Shortened. Show all")
+    expect(viewer.get_by_role("log")).to_contain_text("+the very end")
+
+
+def test_a_cut_link_is_stale_and_then_catches_up_with_all_history(site, visit):
+    session = site.start()
+    session.prompt("0").wait()
+    page = visit(session)
+    site.relay.down()
+    expect(page.locator("main.stale .banner")).to_contain_text("Connection lost")
+    say(page, "A draft")
+    for number in range(1, 30):
+        run = session.prompt(str(number))
+    run.wait()
+    expect(page.get_by_text("Outcome unknown")).to_have_count(0)
+    site.relay.up()
+    expect(page.locator(".user").last).to_have_text("29")
+    expect(page.locator(".banner")).to_be_empty()
+    expect(box(page)).to_have_value("A draft")
+    assert page.locator(".user").count() < 30
+    page.locator(".scroller").press("Home")
+    expect(page.locator(".user")).to_have_text([str(number) for number in range(30)])
+
+
+def test_a_lost_reply_is_unknown_until_it_is_settled(site, visit):
+    page = visit(session := site.start())
+    site.relay.lose("replies")
+    say(page, "Deploy")
+    until_stored(session)
+    site.relay.down()
+    expect(page.locator(".pending")).to_contain_text("DeployOutcome unknown")
+    expect(page.locator(".banner")).to_contain_text("Connection lost")
+    site.relay.up()
+    expect(page.locator(".user")).to_have_text("Deploy")
+    expect(page.locator(".pending")).to_have_count(0)
+    assert prompts(session) == ["Deploy"]
+
+
+@pytest.mark.parametrize("lost", ["requests", "replies"])
+def test_a_reload_neither_loses_nor_repeats(site, visit, lost):
+    page = visit(session := site.start())
+    site.relay.lose(lost)
+    say(page, "Deploy")
+    box(page).fill("And then")
+    if lost == "replies":
+        until_stored(session)
+    page.reload()
+    expect(box(page)).to_have_value("And then")
+    if lost == "requests":
+        expect(page.locator(".pending")).to_contain_text("DeployNot sent")
+        press(page, "Send again")
+    expect(page.locator(".assistant")).to_have_text("Scripted answer.")
+    expect(page.locator(".pending")).to_have_count(0)
+    assert prompts(session) == ["Deploy"]
+
+
+def test_a_message_from_a_closed_tab_is_not_stored_twice(site, visit):
+    page = visit(session := site.start())
+    site.relay.lose("replies")
+    say(page, "Deploy")
+    until_stored(session)
+    page.close()
+    page = visit(session)
+    press(page, "Send unless it arrived")
+    expect(page.locator(".pending")).to_have_count(0)
+    session.prompt("Last").wait()
+    assert prompts(session) == ["Deploy", "Last"]
+
+
+def test_hostile_text_stays_text(site, visit):
+    html = "<img src=x onerror=alert(1)><script>alert(1)</script>"
+    links = "[a](javascript:alert(1)) [b](data:text/html,x) ![c](http://127.0.0.1/c.png) [d](https://example.com/)"
+    text = f"{html}\n\n{links}\n\n| {html} |\n|-|\n\n{'>' * 3000}deep\n\n{'[*a-**b-`c' * 300}"
+    page = visit(site.start({"text": text} | call("bash", command=f"echo '{html}' \u202e\x1b[2K")))
+    say(page, html)
+    expect(page.locator(".question pre").first).to_have_text(f"echo '{html}' ⟨U+202E⟩⟨U+001B⟩[2K")
+    for place in ".user", ".assistant p", "th", "h1":
+        expect(page.locator(place).first).to_contain_text(html[:30])
+    expect(page.locator("main img, nav img, body script")).to_have_count(0)
+    addresses = page.locator(".assistant a").evaluate_all("links => links.map(link => link.href)")
+    assert addresses == ["http://127.0.0.1/c.png", "https://example.com/"]
+
+
+def test_a_restart_during_a_command_asks_for_a_verdict(site, visit):
+    page = visit(site.start(call("bash", command="echo begun; sleep 30"), approve="all"))
+    say(page, "Run it")
+    expect(page.locator(".output")).to_have_text("begun")
+    site.server.crash()
+    expect(page.locator(".banner")).to_contain_text("Connection lost")
+    site.server.restart()
+    press(page, "It happened")
+    expect(page.locator(".assistant")).to_have_text("Scripted answer.")
+    expect(page.locator(".user")).to_have_text("Run it")
