@@ -5,7 +5,7 @@ import { ConnectionLost, describe, FatalError, NotSent, OutcomeUnknown, ServerEr
 import { MAX_FRAME_LENGTH } from "./frames.js";
 import { resultOf } from "./link.js";
 import { Follower } from "./subscriptions.js";
-import { Backoff } from "./waiting.js";
+import { Backoff, Bell } from "./waiting.js";
 import { Watch } from "./watch.js";
 
 /**
@@ -17,7 +17,7 @@ import { Watch } from "./watch.js";
  * @typedef {{key?: string, signal?: AbortSignal}} ChangeOptions
  * @typedef {ChangeOptions & {change?: boolean}} CallOptions
  * @typedef {{member?: string, keyed?: boolean}} SubscribeOptions
- * @typedef {{channel: Channel, away: boolean}} Place A change's place in line. While `away`, later ones may pass.
+ * @typedef {{channel: Channel, away: boolean, turn: Bell}} Place A change's place in line. Others pass it while away.
  */
 
 const RECEIPTS = "jackline.receipts";
@@ -55,13 +55,13 @@ export class Calls {
     if (typeof key !== "string" || !/^[ -~]{1,200}$/.test(key)) {
       throw new TypeError("a key is 1 to 200 printable ASCII characters");
     }
-    const place = { channel, away: false };
+    const place = { channel, away: false, turn: new Bell() };
     this.#line.add(place);
     try {
       return await this.#change(place, call, key, signal);
     } finally {
       this.#line.delete(place);
-      this.#moveUp();
+      this.#first(channel)?.turn.ring();
     }
   }
 
@@ -126,8 +126,10 @@ export class Calls {
    * @param {AbortSignal} [signal] @param {Place} [place]
    */
   async route(channel, deadline, sent, signal, place) {
-    while (await channel.bell.until(() => channel.usable() && (!place || this.#isFirst(place)), deadline, signal)) {
-      if (channel.route) return channel.route;
+    const isFirst = () => !place || this.#first(channel) === place;
+    while (!place || (await place.turn.until(isFirst, deadline, signal))) {
+      if (!(await channel.bell.until(() => channel.usable(), deadline, signal))) break;
+      if (channel.route && isFirst()) return channel.route;
     }
     const reason = channel.state.value.reason ?? (channel.route ? "an earlier change is not settled" : "no link yet");
     const waited = `after waiting ${this.#context.timeout / 1000} s: ${reason}`;
@@ -201,7 +203,7 @@ export class Calls {
         signal?.throwIfAborted();
         request.attachmentId = route.target.attachmentId ?? null;
         place.away = true;
-        this.#moveUp();
+        this.#first(channel)?.turn.ring();
         // The callback also runs for the late answer to a caller that has gone.
         const ending = await exchange(route, call, requestId, signal, ({ sent, response }) => {
           place.away = false;
@@ -221,16 +223,9 @@ export class Calls {
     }
   }
 
-  /** @param {Place} place */
-  #isFirst(place) {
-    for (const other of this.#line) {
-      if (!other.away && other.channel.sessionId === place.channel.sessionId) return other === place;
-    }
-    return true;
-  }
-
-  #moveUp() {
-    for (const channel of this.#context.channels) channel.bell.ring();
+  /** The change whose turn it is in that channel's session. @param {Channel} channel */
+  #first({ sessionId }) {
+    for (const place of this.#line) if (!place.away && place.channel.sessionId === sessionId) return place;
   }
 
   /** @param {import("./link.js").Response} response */
