@@ -108,7 +108,7 @@ async def test_a_silent_connection_gives_up_its_place(serve, connect):
 
 
 async def test_a_full_queue_is_refused_by_name_until_there_is_room(serve, connect):
-    async with serve([{"text": "Hi", "delay": 600}], max_queued=2), connect(session="s") as wire:
+    async with serve([{"text": "Hi there", "delay": 600}], max_queued=2), connect(session="s") as wire:
         runs = [(await wire.call(AGENT, "prompt", {"text": "Go"}))["runId"] for _ in range(3)]
         for call in (("prompt", {"text": "Go"}), ("steer", {"runId": runs[0], "text": "Left"}), ("compact",)):
             with pytest.raises(Refused, match=r"limit_exceeded.*max_queued is 2"):
