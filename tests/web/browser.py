@@ -13,8 +13,11 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 @contextmanager
 def chromium():
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
-        yield browser
+    with sync_playwright() as playwright:
+        # Without a GPU, emulating one costs more than the pages do.
+        flags = ["--disable-gpu", "--disable-software-rasterizer"]
+        with playwright.chromium.launch(executable_path=CHROMIUM, args=flags) as browser:
+            yield browser
 
 
 class _Link(socketserver.BaseRequestHandler):
@@ -31,6 +34,7 @@ class _Link(socketserver.BaseRequestHandler):
 
     def _pump(self, source, sink, fault):
         with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while chunk := source.recv(65536):
                 if not getattr(self, fault):
                     sink.sendall(chunk)

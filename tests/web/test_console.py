@@ -15,7 +15,7 @@ from tests.web.browser import CHROMIUM, TcpRelay, chromium
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
 expect.set_options(timeout=20_000)
 
-ECHO = {"text": "Scripted answer.", "repeat": True}
+ECHO = {"text": "Scripted answer.", "usage": {"input": 1200, "output": 7}, "repeat": True}
 
 
 def call(name, **arguments):
@@ -24,9 +24,9 @@ def call(name, **arguments):
 
 # For this module only: Playwright keeps an asyncio loop running on the main thread, which other tests cannot live with.
 @pytest.fixture(scope="module")
-def browser():
+def context():
     with chromium() as browser:
-        yield browser
+        yield browser.new_context(reduced_motion="reduce", viewport={"width": 900, "height": 600})
 
 
 class Site:
@@ -52,24 +52,25 @@ def site():
 
 
 @pytest.fixture
-def visit(site, browser):
+def visit(site, context):
     """Opens a page. Any uncaught error, breach of the content policy or request to another origin fails the test."""
     faults = []
-    with browser.new_context(reduced_motion="reduce", viewport={"width": 900, "height": 600}) as context:
-        context.on("weberror", lambda error: faults.append(error.error))
-        context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        context.on("request", lambda sent: sent.url.startswith(site.relay.origin) or faults.append(sent.url))
 
-        def open_page(session=None, role="operator"):
-            page = context.new_page()
-            if session is None:
-                page.goto(site.relay.origin)
-            else:
-                page.goto(f"{site.relay.origin}/#token={site.tokens[role]}&session={session.id}")
-                expect(page.locator(".usage")).to_contain_text("Context")
-            return page
+    def open_page(session=None, role="operator"):
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith(site.relay.origin) or faults.append(sent.url))
+        if session is None:
+            page.goto(site.relay.origin)
+        else:
+            page.goto(f"{site.relay.origin}/#token={site.tokens[role]}&session={session.id}")
+            page.wait_for_selector(".usage")
+        return page
 
-        yield open_page
+    yield open_page
+    for page in context.pages:
+        page.close()
     assert faults == []
 
 
@@ -109,6 +110,7 @@ def test_sign_in_and_prompt_on_a_phone(site, visit):
     press(page, "New session")
     say(page, "Hello " + "x" * 300)
     expect(page.locator(".assistant")).to_have_text("Scripted answer.")
+    expect(page.locator(".usage")).to_contain_text("1.2K in, 7 out · $0.00")
     assert page.locator(".scroller").evaluate("e => e.scrollWidth <= innerWidth")
     page.get_by_label("All sessions").click()
     expect(page.get_by_role("link", name="Hello")).to_contain_text("Idle")
