@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KILLS ?= 1000
+# Tests start many processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: tsc fuzz simulate demo test lint storm
 

@@ -213,7 +213,10 @@ async def babble(stream):
 async def test_a_target_that_misbehaves_after_hello_fails_its_cases(folder, misbehave):
     async def handle(stream):
         await stream.send_all(frame(HELLO))
-        await misbehave(stream)
+        heard = b""
+        async for chunk in stream:  # so that the fault cannot share a chunk with the hello
+            if b"request" in (heard := heard + chunk):
+                return await misbehave(stream)
 
     async with listening(folder / "s", handle) as path:
         results = await judge(path, "schema.request-with-an-extra-key")

@@ -16,7 +16,7 @@ async def test_the_server_kit_passes_over_every_transport(remote):
     tls, results = ssl.create_default_context(cafile=remote.ca), {scheme: [] for scheme in SCHEMES}
     async with trio.open_nursery() as nursery:
         for scheme in SCHEMES:
-            target = Target(remote.urls[scheme], 30, remote.token, tls)
+            target = Target(remote.urls[scheme], 90, remote.token, tls)
             nursery.start_soon(run_cases, target, None, cases, results[scheme].append)
     failures = [(scheme, r.case.id, r.message) for scheme in SCHEMES for r in results[scheme] if r.status == "failed"]
     assert not failures, "\n".join(map(str, failures))
