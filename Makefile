@@ -4,7 +4,7 @@ KILLS ?= 1000
 # Tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: tsc fuzz simulate demo test lint storm
+.PHONY: bench tsc fuzz simulate demo test lint storm
 
 demo: .venv/.installed
 	@$(BIN)/jackline demo
@@ -27,6 +27,9 @@ lint: .venv/.installed-dev
 
 tsc:
 	npm exec --yes --prefer-offline --package typescript@7.1.2 -- tsc -p client
+
+bench: .venv/.installed-dev
+	@$(BIN)/python -m benchmarks $(ONLY)
 
 storm: .venv/.installed
 	$(BIN)/python -m tests.durability.storm --kills $(KILLS)
