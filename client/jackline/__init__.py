@@ -22,6 +22,7 @@ from ._errors import (
     ServerError,
     SessionRemoved,
     Unauthorized,
+    WrongPrincipal,
     WrongServer,
     WrongVersion,
 )
@@ -56,6 +57,7 @@ __all__ = [
     "Unauthorized",
     "UnknownRequest",
     "Watch",
+    "WrongPrincipal",
     "WrongServer",
     "WrongVersion",
     "connect",

@@ -25,6 +25,7 @@ from ._errors import (
     NotSent,
     OutcomeUnknown,
     ServerError,
+    WrongPrincipal,
     WrongServer,
     parse_result,
 )
@@ -66,6 +67,7 @@ class Calls:
             return await self._read(channel, call, f"{service}.{member}", sent=False)
         key = self._context.token(128) if key is None else _checked_key(key)
         request = UnknownRequest("", key, self._context.server_id, channel.session_id, service, member, list(args))
+        request = replace(request, principal=self._context.principal)
         with self._lines.place(channel.session_id) as place:
             return await self._change(channel, call, request, place)
 
@@ -116,6 +118,8 @@ class Calls:
         await anyio.lowlevel.checkpoint()
         if request.server_id != self._context.server_id:
             raise WrongServer(f"the request went to server {request.server_id}, and only that one can settle it")
+        if request.principal != self._context.principal:  # the server would say not_committed, whatever happened
+            raise WrongPrincipal(f"principal {request.principal!r} sent the request: settle it with a token of theirs")
         if RECEIPTS not in self._context.services:
             return Receipt("unknown")
         backoff = Backoff(self._context.random)
@@ -132,7 +136,7 @@ class Calls:
     async def _read(self, channel: Channel, call: bytes, label: str, *, sent: bool) -> Any:
         deadline = self._deadline()
         while True:
-            link, target = await self._route(channel, deadline, sent=sent)
+            link, target = channel.usable() or await self._route(channel, deadline, sent=sent)
             exchange = link.send(target, call)
             channel.note("request", request_id=exchange.id, attachment_id=target.get("attachmentId"), call=label)
             try:

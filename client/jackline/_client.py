@@ -174,7 +174,8 @@ class Client:
         """Ask what became of a request, and wait while it still runs. Safe to cancel and to repeat.
 
         Any status but `unknown` takes it off `unknown_requests`. Raises `OutcomeUnknown` again if the server cannot
-        be asked within the timeout, and `WrongServer` if it is not the one that the request went to.
+        be asked within the timeout, `WrongServer` if it is not the one that the request went to, and `WrongPrincipal`
+        if another principal sent the request.
         """
         return await self._calls.resolve(request)
 

@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from ._records import Access, Evidence
+from ._records import LOCAL_PRINCIPAL, Access, Evidence
 from ._transport import Connector
 
 _EVIDENCE_KEPT = 1000
@@ -30,6 +30,10 @@ class Context:
     server_id: str = ""
     services: frozenset[str] = frozenset()
     evidence: deque[Evidence] = field(default_factory=lambda: deque(maxlen=_EVIDENCE_KEPT))
+
+    @property
+    def principal(self) -> str:
+        return LOCAL_PRINCIPAL if self.access is None else self.access.principal
 
     def token(self, bits: int) -> str:
         return f"{self.random.getrandbits(bits):0{bits // 4}x}"

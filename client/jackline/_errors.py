@@ -74,6 +74,10 @@ class WrongServer(FatalError):
     """Another server answers at the address now. It knows nothing of the first one's sessions and receipts."""
 
 
+class WrongPrincipal(FatalError):
+    """Another principal sent the request, and only a token of theirs can settle it. The client carries on."""
+
+
 class Unauthorized(FatalError):
     """The server wants a token, or the one given is wrong, expired or revoked."""
 

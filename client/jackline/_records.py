@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from jackline_protocol._entries import Usage
 
+LOCAL_PRINCIPAL = "local"  # that of the Unix socket, where no token is needed
+
 
 class Record(Struct, frozen=True, rename="camel"):
     pass
@@ -80,6 +82,7 @@ class UnknownRequest(Record, frozen=True):
     args: list[Any]
     attachment_id: str | None = None
     reason: str = "the client stopped before it had an answer"
+    principal: str = LOCAL_PRINCIPAL
 
     def __repr__(self) -> str:  # without `args`, since a repr ends up in logs
         return f"<UnknownRequest {self.request_id} {self.service}.{self.member}: {self.reason}>"

@@ -7,6 +7,7 @@ import trio
 
 import jackline
 from tests.client.helpers import PROBE, counter, relayed
+from tests.support.network import make_token
 from tests.support.servers import running_server
 
 HEADER = '{"format":"jackline-outbox","version":1}\n'
@@ -56,6 +57,29 @@ async def test_the_file_stays_small_and_keeps_what_is_unknown(folder):
         assert outbox.stat().st_size < 1_500_000
     async with running_server(folder) as server, jackline.connect(server.url, outbox=outbox) as heir:
         assert [await heir.resolve(request) for request in heir.unknown_requests] == [jackline.Receipt("committed", 1)]
+
+
+@pytest.mark.parametrize(("sender", "other"), [("bot", None), (None, "bot"), ("bot", "cron")])
+async def test_only_the_principal_that_sent_a_request_can_resolve_it(folder, sender, other):
+    async with relayed(folder) as (owner, relay):
+
+        async def connect_as(principal):
+            token = principal and await make_token(relay.url, principal=principal)
+            return jackline.connect(relay.url, token=token, outbox=folder / "outbox")
+
+        await owner.create_session("a")
+        async with await connect_as(sender) as client:
+            relay.lose_reply("increment")
+            with pytest.raises(jackline.OutcomeUnknown):
+                await (await client.session("a")).call(PROBE, "increment")
+        async with await connect_as(other) as stranger:
+            (request,) = stranger.unknown_requests
+            with pytest.raises(jackline.WrongPrincipal):
+                await stranger.resolve(request)
+            assert await counter(await stranger.session("a")) == 1
+        async with await connect_as(sender or "local") as heir:  # `local` is also the Unix socket's principal
+            assert heir.unknown_requests == [request]
+            assert await heir.resolve(request) == jackline.Receipt("committed", 1)
 
 
 GOOD = HEADER + sent("a") + sent("b") + '{"settled":"a"}\n'
