@@ -192,7 +192,7 @@ LOADS = {
     "trip": lambda server: server.trip_seconds(1500),
     "large": lambda server: server.echo_cpu(RECORDS, bursts=6, depth=1),
     "stream": lambda server: server.update_cpu(watchers=1, updates=20_000),
-    "crowd": lambda server: server.update_cpu(watchers=200, updates=200),
+    "crowd": lambda server: server.update_cpu(watchers=200, updates=100),
 }
 
 

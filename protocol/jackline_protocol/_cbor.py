@@ -85,6 +85,9 @@ def _scan(payload: bytes, max_items: int) -> tuple[bool, int]:
                 continue
             if head < 0x18 or 0xF4 <= head <= 0xF6:
                 continue
+            if 0x18 <= head <= 0x1A:  # an integer of up to four bytes is always in range
+                at += 1 << (head - 0x18)
+                continue
             if head >= 0xC0:
                 if head != 0xFB:
                     raise _refusal("tags, short floats and simple values are not allowed")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
+import cbor2
 from msgspec import UNSET, Struct
 
 from ._cbor import MAX_ITEMS, decode_counted, encode_cbor, encode_nested
@@ -131,6 +132,8 @@ _TARGET_KEY, _CALL_KEY, _UPDATE_KEY = _keys("target"), _keys("call"), _keys("upd
 _RESPONSE_HEAD = _keys("type", "response", "id")
 _OK = _keys("ok") + b"\xf5"
 _OK_RESULT = _OK + _keys("result")
+_STATE_HEAD = b"\xa4" + _keys("type", "state", "member")
+_SEQUENCE_KEY, _OPS_KEY = _keys("sequence"), _keys("ops")
 _UPDATE_HEAD = b"\xa3" + _keys("type", "service_update", "subscriptionId")
 
 
@@ -153,6 +156,11 @@ def result_frame(request_id: str, result: bytes | None) -> bytes:
     if result is None:
         return frame(b"".join((b"\xa3", _RESPONSE_HEAD, _text(request_id), _OK)))
     return frame(b"".join((b"\xa4", _RESPONSE_HEAD, _text(request_id), _OK_RESULT, result)))
+
+
+def state_update(member: str, sequence: int, ops: Any) -> bytes:
+    """The update for one batch of ops. `sequence` is the sender's own count, so only the ops need checking."""
+    return b"".join((_STATE_HEAD, _text(member), _SEQUENCE_KEY, cbor2.dumps(sequence), _OPS_KEY, encode_nested(ops, 2)))
 
 
 def update_head(subscription_id: str) -> bytes:

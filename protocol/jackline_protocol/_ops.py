@@ -9,6 +9,7 @@ Path = tuple[str | int, ...]
 Op = Sequence[Any]
 _Step = tuple[str, Path, Sequence[Any]]
 
+_ARRAYS = (list, tuple)
 _RESERVED = frozenset({"__proto__", "constructor", "prototype"})
 # What follows the path. `int` stands for a count or an index, so never a negative one.
 _OPERANDS: dict[str, tuple[type, ...]] = {
@@ -30,7 +31,7 @@ def _is_index(value: Any) -> bool:
 
 
 def _checked_path(path: Any) -> Path:
-    if not isinstance(path, list | tuple):
+    if not isinstance(path, _ARRAYS):
         raise _refusal("a path is not an array")
     for step in path:
         if step in _RESERVED if type(step) is str else not _is_index(step):
@@ -60,6 +61,11 @@ class Document:
 
     def apply(self, ops: Sequence[Op]) -> None:
         """Apply one batch, in any of the wire's forms."""
+        if len(ops) == 1 and type(op := ops[0]) in _ARRAYS and len(op) == 3:
+            verb, where, text = op
+            if verb == "a" and type(where) in _ARRAYS and type(text) is str:  # nearly every update of a stream
+                self._append(_checked_path(where), text)
+                return
         steps, kept_ids, new_ids = self._expand(ops)
         if len(steps) == 1 and steps[0][0] == "a":
             _, path, (text,) = steps[0]
@@ -87,7 +93,7 @@ class Document:
         new_ids: dict[int, Path] = {}
         path: Path | None = None
         for op in ops:
-            verb = op[0] if isinstance(op, list | tuple) and op else None
+            verb = op[0] if isinstance(op, _ARRAYS) and op else None
             if verb == "r" and len(op) == 2:
                 steps.append(("r", (), op[1:]))
                 kept_ids, new_ids, path = {}, {}, None

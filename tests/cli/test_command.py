@@ -27,6 +27,25 @@ def test_a_client_loads_nothing_of_the_server(user, args):
     assert not re.search("jackline_server|httpx|sqlite", imported)
 
 
+def packages_loaded(stderr):
+    return set(re.findall(r"^import time:.*\| +(\w+)", stderr, re.MULTILINE))
+
+
+def test_help_and_a_scripts_ask_load_only_what_they_use(user):
+    profile = {"PYTHONPROFILEIMPORTTIME": "1"}
+    unused = {"jackline_server", "jackline_conformance", "rich", "prompt_toolkit", "websockets", "psutil", "httpx2"}
+    for_help = packages_loaded(user.run("--help", env=profile).stderr)
+    assert "click" in for_help
+    assert not for_help & (unused | {"jackline", "jackline_protocol", "anyio", "trio", "msgspec"})
+
+    user.plays({"text": "Hi.", "repeat": True})
+    user.run("ask", "Start the server")
+    answer = user.run("ask", "Hello", env=profile)
+    assert answer.stdout == "Hi.\n"
+    assert "jackline" in packages_loaded(answer.stderr)
+    assert not packages_loaded(answer.stderr) & unused
+
+
 @pytest.mark.parametrize(
     ("args", "status", "said"),
     [

@@ -12,7 +12,7 @@ from jackline_protocol import (
     encode_client_message,
     encode_server_message,
 )
-from jackline_protocol._codec import encode_payload, request_frame, result_frame, update_head
+from jackline_protocol._codec import encode_payload, request_frame, result_frame, state_update, update_head
 
 from .values import SERVER_ID, client_messages, framed, ids, seeded, server_messages, split, targets, values, vectors
 
@@ -138,3 +138,11 @@ def test_the_encoder_refuses_what_the_decoder_refuses(message):
     with pytest.raises(ProtocolValidationError) as refused:
         encode_client_message(message)
     assert decode("client", [framed(cbor2.dumps(message))]) == ([], refused.value.layer)
+
+
+@seeded
+@given(ids, st.integers(0, 2**53 - 1), values)
+def test_a_joined_state_update_is_the_same_bytes_as_a_whole_one(member, sequence, value):
+    ops = [["r", value]]
+    whole = {"type": "state", "member": member, "sequence": sequence, "ops": ops}
+    assert state_update(member, sequence, ops) == encode_payload(whole)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from jackline_protocol._codec import encode_payload
+from jackline_protocol._codec import state_update
 from jackline_protocol._ops import Document, Op
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class State:
 
     def apply(self, ops: Sequence[Op]) -> None:
         """Make several changes, written as the wire's ops with full paths, in one update. A bad op changes nothing."""
-        update = encode_payload({"type": "state", "member": self._name, "sequence": self._sequence + 1, "ops": ops})
+        update = state_update(self._name, self._sequence + 1, ops)
         self._document.apply(ops)
         self._sequence += 1
         for subscription in self._subscriptions:
