@@ -1,0 +1,61 @@
+"""A mock chat completions server, in a process of its own. A prompt made by `asking_for` says what it streams."""
+
+import asyncio
+import json
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+
+
+def asking_for(tokens: int, every_ms: int, *, stamped: bool = False) -> str:
+    """A stamped token is the monotonic clock's reading as it is sent, and a space."""
+    return f"stream:{tokens}:{every_ms}:{stamped:d}"
+
+
+@contextmanager
+def mock_model() -> Iterator[str]:
+    """Gives the base URL."""
+    with subprocess.Popen([sys.executable, __file__], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield f"http://127.0.0.1:{int(process.stdout.readline())}/v1"
+        finally:
+            process.kill()
+
+
+def _chunk(data: str) -> bytes:
+    return f"{len(data) + 8:x}\r\ndata: {data}\n\n\r\n".encode()
+
+
+def _event(delta: dict, finish: str | None = None, **more: object) -> bytes:
+    choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
+    return _chunk(json.dumps({"id": "c", "object": "chat.completion.chunk", "model": "m", "choices": choices, **more}))
+
+
+async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(asyncio.IncompleteReadError, ConnectionError):
+        while True:
+            head = await reader.readuntil(b"\r\n\r\n")
+            body = await reader.readexactly(int(re.search(rb"(?i)content-length: *(\d+)", head)[1]))
+            tokens, every_ms, stamped = map(int, re.findall(rb"stream:(\d+):(\d+):(\d)", body)[-1])
+            writer.write(_HEAD)
+            start = time.monotonic()
+            for sent in range(tokens):
+                await asyncio.sleep(start + sent * every_ms / 1000 - time.monotonic())
+                writer.write(_event({"content": f"{time.monotonic():.5f} " if stamped else "word "}))
+            usage = {"prompt_tokens": 10, "completion_tokens": tokens, "total_tokens": tokens + 10}
+            writer.write(_event({}, "stop", usage=usage) + _chunk("[DONE]") + b"0\r\n\r\n")
+
+
+async def _serve() -> None:
+    server = await asyncio.start_server(_answer, "127.0.0.1", 0, backlog=1024)
+    print(server.sockets[0].getsockname()[1], flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(_serve())
