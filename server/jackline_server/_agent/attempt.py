@@ -12,9 +12,11 @@ from jackline_protocol import _entries as e
 from .._hosting.errors import log_failure
 from .._store.errors import StoreError
 from .models.base import ModelError, ModelRequest, Provider, Reply
+from .pacing import Pacer
 from .work import Work
 
 _DRAFT_EVERY = 1.0  # seconds
+_DRAFT_GRID = 0.0625  # drafts that fall due together share a sync
 _THINKING_FACTOR = 5  # a model may think in silence before its first word
 _MAX_ANSWER = 3_000_000  # characters; an entry must fit a frame
 
@@ -34,6 +36,7 @@ class Attempt:
         self._request_hash = ""
         self._latency = 0.0
         self._streaming = trio.CancelScope()
+        self._pacer = Pacer()
         self.reply = Reply(self._on_text, self._on_thinking, self._on_activity)
         self.failure: ModelError | None = None
         self.interrupted = False
@@ -67,8 +70,10 @@ class Attempt:
             nursery.start_soon(self._watch)
             if self._watched:
                 nursery.start_soon(self._store_drafts)
+                nursery.start_soon(self._pacer.run)
             with self._work.interruptible(by_drain=True) as scope, self._streaming:
                 await self._stream(body)
+            self._pacer.flush()
             self.interrupted = scope.cancelled_caught
             self._latency = trio.current_time() - started
             nursery.cancel_scope.cancel()
@@ -96,11 +101,11 @@ class Attempt:
         if self._admit(text):
             self._parts.append(text)
             if self._watched:
-                self._work.live.text(text)
+                self._pacer.add(self._work.live.text, text)
 
     def _on_thinking(self, text: str) -> None:
         if self._admit(text) and self._watched:
-            self._work.live.thinking(text)
+            self._pacer.add(self._work.live.thinking, text)
 
     def _admit(self, text: str) -> bool:
         self._size += len(text)
@@ -122,7 +127,7 @@ class Attempt:
     async def _store_drafts(self) -> None:
         stored = 0
         while True:
-            await trio.sleep(_DRAFT_EVERY)
+            await trio.sleep(_DRAFT_EVERY - trio.current_time() % _DRAFT_GRID)
             if (count := len(self._parts)) > stored:
                 text = "".join(self._parts[stored:count])
                 with suppress(StoreError):  # the next draft covers it

@@ -1,9 +1,10 @@
 """What the model is told ahead of the conversation."""
 
-import dataclasses
 import datetime
 import os
 from pathlib import Path
+
+import msgspec
 
 from jackline_protocol._entries import Preamble
 from jackline_protocol._text import decode_saved_text
@@ -35,7 +36,7 @@ def build(settings: AgentSettings, workspace: Path, toolbox: Toolbox) -> Preambl
     return Preamble(
         system=_SYSTEM,
         situation=printable("\n\n".join(parts)),
-        tools=[dataclasses.asdict(spec) for spec in toolbox.specs],
+        tools=[msgspec.to_builtins(spec) for spec in toolbox.specs],
         max_output_tokens=settings.max_output_tokens,
         thinking=settings.thinking,
     )

@@ -82,7 +82,7 @@ class Runtime:
 
     async def window(self, settings: AgentSettings) -> int | None:
         provider = self.provider(settings)
-        if settings.context_window or provider.name == "script":
+        if settings.context_window or not prices.may_be_listed(provider):
             return settings.context_window
         if provider not in self._windows:
             self._windows[provider] = await trio.to_thread.run_sync(prices.context_window, provider)
@@ -95,6 +95,8 @@ class Runtime:
     async def priced(self, provider: Provider, usage: Usage | None) -> Usage | None:
         if usage is None or usage.cost is not None:
             return usage
+        if not prices.may_be_listed(provider):
+            return msgspec.structs.replace(usage, cost=prices.cost(provider, usage))
         return msgspec.structs.replace(usage, cost=await trio.to_thread.run_sync(prices.cost, provider, usage))
 
     async def aclose(self) -> None:

@@ -48,6 +48,7 @@ class Transcript(Service):
         self._summary: dict[str, Any] = {}  # empty until the session is open
         self._overrides: dict[str, Any] | None = None
         self._settings = runtime.settings
+        self._shown_settings: dict[str, Any] = {}
         self.progress = Progress()
         self.state = State(None)
         self.live = Live(self.state)
@@ -57,6 +58,7 @@ class Transcript(Service):
         if self._overrides is not self.progress.settings:
             self._overrides = self.progress.settings
             self._settings = in_force(self._runtime.settings, self._overrides)
+            self._shown_settings = on_the_wire(self._settings)
         return self._settings
 
     @read
@@ -149,6 +151,6 @@ class Transcript(Service):
                 "estimated": progress.estimated_tokens,
                 "window": self._runtime.known_window(settings),
             },
-            "settings": on_the_wire(settings),
+            "settings": self._shown_settings,
             "scripted": (settings.model or "").startswith("script:"),
         }

@@ -24,6 +24,10 @@ _MAX_ERROR_BYTES = 64 * 2**10
 _MAX_MESSAGE_CHARS = 600
 _MAX_RAW_CHARS = 4096
 _LINGER_SECONDS = 0.25
+# Waking for an event costs more than reading it, so when they trickle in this far apart, a few are left to gather.
+# Closer ones have gathered already.
+_TRICKLE_SECONDS = (0.0005, 0.004)
+_GATHER_SECONDS = 0.012
 
 
 class Reader(Protocol):
@@ -110,7 +114,7 @@ class Endpoint:
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32)  # no session queues behind another
         try:
             # Given a transport, the client ignores the environment's proxies.
-            direct = httpx2.AsyncHTTPTransport(verify=verify, limits=limits) if _is_local(self.host) else None
+            direct = httpx2.AsyncHTTPTransport(verify=verify, limits=limits) if is_local(self.host) else None
             return httpx2.AsyncClient(
                 headers=self._headers, timeout=None, verify=verify, limits=limits, transport=direct
             )
@@ -138,11 +142,16 @@ async def _read(events: "httpx2.EventSource", reader: Reader) -> None:
         return
     response.encoding = "utf-8"
     with trio.CancelScope() as scope:
+        waiting_since = -math.inf
         async for event in events:
+            waited = trio.current_time() - waiting_since
             reader.read_event(event.event, event.data)
             # Reading on for a moment saves the connection for the next request, and keeps what follows an error.
             if reader.settled and scope.deadline == math.inf:
                 scope.relative_deadline = _LINGER_SECONDS
+            if not reader.settled and _TRICKLE_SECONDS[0] < waited < _TRICKLE_SECONDS[1]:
+                await trio.sleep(_GATHER_SECONDS)
+            waiting_since = trio.current_time()
 
 
 async def _read_up_to(response: "httpx2.Response", limit: int) -> bytearray:
@@ -176,7 +185,7 @@ def _split(base_url: str) -> SplitResult:
     return parts
 
 
-def _is_local(host: str) -> bool:
+def is_local(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
