@@ -25,6 +25,7 @@ from jackline_protocol._messages import (
 from jackline_protocol._services import CONTROL
 
 from ._errors import ConnectionLost, ServerError
+from ._sockets import SocketStream
 from ._transport import describe_failure
 from ._watch import Signal
 
@@ -74,7 +75,11 @@ class Link:
         self._exchanges: dict[str, Exchange] = {}
         self._unsent: deque[Exchange] = deque()  # at most one for each waiting caller, and one cancel each
         self._queued = Signal()
+        self._writer_is_idle = False
+        self._rest = b""  # of a frame that was begun without the writer
         self._count = 0
+        self._target: Target = {}
+        self._encoded_target = encode_payload(self._target)
         self._last_sign_of_life = anyio.current_time()
 
     async def run(self, use: Callable[[], Coroutine[Any, Any, None]]) -> None:
@@ -105,11 +110,14 @@ class Link:
 
     def send(self, target: Target, call: bytes, change_id: str | None = None) -> Exchange:
         request_id = change_id or self.new_id()
-        frame = request_frame(request_id, encode_payload(target), call)
+        if target != self._target:
+            self._target, self._encoded_target = target, encode_payload(target)
+        frame = request_frame(request_id, self._encoded_target, call)
         exchange = Exchange(request_id, target, frame, change=change_id is not None)
         if self.close_reason is None:
             self._exchanges[request_id] = exchange
-            self._enqueue(exchange)
+            if exchange.change or not self._send_at_once(exchange):
+                self._enqueue(exchange)
         else:
             exchange.done.set()
         return exchange
@@ -133,17 +141,43 @@ class Link:
             del self._exchanges[exchange.id]
             self._unsent.remove(exchange)
 
+    def _send_at_once(self, exchange: Exchange) -> bool:
+        """A lone read need not wake the writer. Many are cheaper in its batches.
+
+        A change always waits for the writer, which gives the reader a turn to find that the link is dead.
+        """
+        if not (self._writer_is_idle and len(self._exchanges) == 1 and type(self._stream) is SocketStream):
+            return False
+        try:
+            count = self._stream.send_nowait(exchange.frame) if len(exchange.frame) <= _SLICE else 0
+        except _BROKEN:
+            return False  # the writer meets the same failure, and reports it
+        if count:
+            exchange.sent, exchange.frame, self._rest = True, b"", exchange.frame[count:]
+            if self._rest:
+                self._wake_writer()
+        return exchange.sent
+
     def _enqueue(self, exchange: Exchange) -> None:
         self._unsent.append(exchange)
+        self._wake_writer()
+
+    def _wake_writer(self) -> None:
+        self._writer_is_idle = False
         self._queued.notify()
 
     async def _write(self) -> None:
         try:
             await self._stream.send(encode_client_message(ClientHello(VERSION)))
             while True:
-                while not self._unsent:
+                if self._rest:
+                    await self._stream.send(self._rest)
+                    self._rest = b""
+                elif self._unsent:
+                    await self._write_batch()
+                else:
+                    self._writer_is_idle = True
                     await self._queued.wait()
-                await self._write_batch()
         except _BROKEN as error:
             # The reader goes first: answers, or the server's reason for closing, may still be there to read.
             await anyio.sleep(min(self._heartbeat, 1))

@@ -6,8 +6,7 @@ They also log an error when data and a cancellation arrive together.
 
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -29,7 +28,7 @@ async def connect_tcp(host: str, port: int) -> ByteStream:
 
 
 async def _connect_to(family: socket.AddressFamily, address: Any) -> ByteStream:
-    stream = _SocketStream(socket.socket(family))
+    stream = SocketStream(socket.socket(family))
     try:
         stream.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with suppress(BlockingIOError):
@@ -44,7 +43,7 @@ async def _connect_to(family: socket.AddressFamily, address: Any) -> ByteStream:
 
 
 async def connect_unix(path: str) -> ByteStream:
-    stream = _SocketStream(socket.socket(socket.AF_UNIX))
+    stream = SocketStream(socket.socket(socket.AF_UNIX))
     try:
         while True:
             await anyio.lowlevel.checkpoint()
@@ -59,44 +58,53 @@ async def connect_unix(path: str) -> ByteStream:
         raise
 
 
-class _SocketStream(ByteStream):
+class SocketStream(ByteStream):
     def __init__(self, raw: socket.socket) -> None:
         raw.setblocking(False)
         self.socket = raw
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
         while True:
-            with self._translated():
-                await anyio.wait_readable(self.socket)
-                if data := self.socket.recv(max_bytes):
-                    return data
+            try:
+                await anyio.wait_readable(self._descriptor())
+                data = self.socket.recv(max_bytes)
+            except BlockingIOError:
+                continue
+            except OSError as error:
+                raise anyio.BrokenResourceError from error
+            if not data:
                 raise anyio.EndOfStream
+            return data
+
+    def send_nowait(self, item: bytes | memoryview) -> int:
+        """Returns how many bytes left. None did if it raises."""
+        self._descriptor()
+        try:
+            return self.socket.send(item)
+        except BlockingIOError:
+            return 0
+        except OSError as error:
+            raise anyio.BrokenResourceError from error
 
     async def send(self, item: bytes) -> None:
         await anyio.lowlevel.checkpoint()
         rest = memoryview(item)
-        while rest:
-            with self._translated():
-                rest = rest[self.socket.send(rest) :]
-            if rest:
-                await anyio.wait_writable(self.socket)
+        while rest := rest[self.send_nowait(rest) :]:
+            await anyio.wait_writable(self._descriptor())
 
     async def send_eof(self) -> None:
-        with self._translated():
+        self._descriptor()
+        try:
             self.socket.shutdown(socket.SHUT_WR)
+        except OSError as error:
+            raise anyio.BrokenResourceError from error
 
     async def aclose(self) -> None:
         if self.socket.fileno() != -1:
             anyio.notify_closing(self.socket)
             self.socket.close()
 
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        if self.socket.fileno() == -1:
+    def _descriptor(self) -> int:
+        if (descriptor := self.socket.fileno()) == -1:
             raise anyio.ClosedResourceError
-        try:
-            yield
-        except BlockingIOError:
-            pass
-        except OSError as error:
-            raise anyio.BrokenResourceError from error
+        return descriptor
