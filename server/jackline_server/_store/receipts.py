@@ -28,23 +28,28 @@ class KeyTaken(Exception):
     """The key has a receipt already, or this attempt is fenced."""
 
 
+# Each is one statement, since every statement hands the interpreter's lock to the event loop and must win it back.
+_FIELDS = ", ".join(Receipt._fields)
+_FENCE = "FROM fences WHERE principal = ? AND key = ? AND attempt = ?"
+_LOOK_UP = (
+    f"SELECT attempt, '', 'fenced', NULL, NULL, 0, 0 AS rank {_FENCE}"
+    f" UNION ALL SELECT {_FIELDS}, 1 FROM receipts WHERE principal = ? AND key = ? ORDER BY rank LIMIT 1"
+)
+_TAKE = (
+    f"INSERT INTO receipts (principal, key, {_FIELDS}) SELECT ?, ?, ?, ?, ?, ?, ?, ?"
+    f" WHERE NOT EXISTS (SELECT 1 {_FENCE}) ON CONFLICT (principal, key) DO NOTHING"
+)
+
+
 def look_up(db: Connection, ticket: Ticket) -> Receipt | None:
     """What stands in this attempt's way: its own fence, or else the key's receipt."""
-    if db.execute("SELECT 1 FROM fences WHERE principal = ? AND key = ? AND attempt = ?", ticket).fetchone():
-        return Receipt(ticket.attempt, "", "fenced")
-    row = db.execute(
-        f"SELECT {', '.join(Receipt._fields)} FROM receipts WHERE principal = ? AND key = ?", ticket[:2]
-    ).fetchone()
-    return None if row is None else Receipt(*row)
+    row = db.execute(_LOOK_UP, (*ticket, *ticket[:2])).fetchone()
+    return None if row is None else Receipt(*row[:-1])
 
 
 def take(db: Connection, ticket: Ticket, receipt: Receipt) -> None:
-    if look_up(db, ticket) is not None:
+    if not db.execute(_TAKE, (*ticket[:2], *receipt, *ticket)).rowcount:
         raise KeyTaken
-    db.execute(
-        f"INSERT INTO receipts (principal, key, {', '.join(Receipt._fields)}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (*ticket[:2], *receipt),
-    )
 
 
 def finish(db: Connection, ticket: Ticket, state: State, result: bytes | None) -> None:
