@@ -23,6 +23,7 @@ class Message(msgspec.Struct):
     target: str = ""  # the run to steer, or the question to answer
     decision: tuple[str, str | None] = ("", None)
     key: str = msgspec.field(default_factory=lambda: secrets.token_hex(16))
+    principal: str = "local"  # whose key it is: under another, the server would take it as new
 
 
 class _Saved(msgspec.Struct):
