@@ -82,6 +82,7 @@ for (const lost of ["up", "down", "off"]) {
     const next = await connect(unix(socket), { outbox: kept });
     t.after(() => next.close());
     assert.deepEqual(next.unknownRequests.map(({ key }) => key), [`${session.id}first`, `${session.id}second`]);
+    assert.equal(next.unknownRequests[0].principal, "local");
     await assert.rejects(next.resolve({ ...next.unknownRequests[0], principal: "other" }), { code: "wrong_principal" });
     await recover(next);
     assert.equal(await increment(await next.session(session.id)), 3);

@@ -137,7 +137,7 @@ export class Calls {
   }
 
   get #principal() {
-    return this.#context.access?.principal ?? null;
+    return this.#context.access?.principal ?? "local"; // that of the Unix socket, where no token is needed
   }
 
   /** @param {Channel} channel @param {Call} call @param {boolean} sent @param {AbortSignal} [signal] */

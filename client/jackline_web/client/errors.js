@@ -6,7 +6,7 @@
  * @property {string} requestId
  * @property {string} key
  * @property {string} serverId
- * @property {string | null} principal
+ * @property {string} principal
  * @property {string | null} sessionId
  * @property {string | null} attachmentId
  * @property {string} service
