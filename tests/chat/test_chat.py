@@ -5,6 +5,7 @@ import jackline.sync
 from jackline_testing import BlockingRelay, ServerThread
 from tests.chat.terminal import Terminal
 from tests.cli.user import call
+from tests.support.network import free_port, token_for
 
 NASTY = "\x1b]0;title\x07 \x1b[2J [site](http://example.com/a) &#x202e; <b>tag</b>"
 GATED = r"printf 'li%s\033]52;c;eA==\007\n' ve; until [ -e go ]; do sleep .02; done"
@@ -147,3 +148,14 @@ def test_history_a_reply_and_catching_up_after_an_outage(user):
         relay.up()
         text = one.sees("> too late to steer\n\n  Ok.", "Aborted.")
         assert re.findall(r"missed (\d+)", text) == [str(number) for number in range(30)]
+
+
+def test_a_viewer_of_one_session_lands_in_it_and_is_not_asked_to_answer(user, folder):
+    socket, url = f"unix://{folder}/s.sock", f"ws://127.0.0.1:{free_port()}"
+    with ServerThread([call("bash", command="true")], listen=[socket, url], approve="ask"):
+        with jackline.sync.connect(socket) as client:
+            session = client.create_session()
+            session.prompt("Go")
+        user.env["JACKLINE_TOKEN"] = token_for(socket, role="viewer", sessionId=session.id)
+        with Terminal(user, "chat", "--server", url) as viewer:
+            viewer.sees(session.id, "Read-only", "An operator must answer", without=["Allow it?"])

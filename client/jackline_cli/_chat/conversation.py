@@ -45,6 +45,7 @@ class Conversation:
         self._client, self._session, self._transcript, self._drafts = client, session, transcript, drafts
         # The state whose entries have all been printed: nobody is asked about what they cannot see yet.
         self._state: Json = transcript.value | {"questions": [], "partial": None}
+        self._viewer = client.access is not None and client.access.role == "viewer"
         self._scrollback = Scrollback()
         self._screen = Screen(chat_folder() / "history", self._above, self._below)
         self._buffer = self._screen.buffer
@@ -77,6 +78,8 @@ class Conversation:
         self._screen.print("", plain(f"Session {self._session.id}", "bold"), row(f"{workspace} · /help", "dim"))
         if self._state["scripted"]:
             self._screen.print(plain(SCRIPTED, "yellow"))
+        if self._viewer:
+            self._screen.print(plain("Read-only: this token can watch, but not act.", "yellow"))
         for other in sorted(sessions_with_drafts(self._client.server_id) - {self._session.id})[:5]:
             self._screen.print(plain(f"You have unsent text in another session: /sessions {other}", "dim"))
         if self._state["before"]:
@@ -135,7 +138,7 @@ class Conversation:
             rows = [f"\x1b[90m{_COLOUR.sub('', line)}\x1b[0m" for line in rows]
             parts.append(row(" Connection lost. This view is stale; reconnecting… ", "bold reverse red"))
         else:
-            parts += live.activity(self._state, anyio.current_time())
+            parts += live.activity(self._state, anyio.current_time(), viewer=self._viewer)
         if self._drafts.error:
             parts.append(plain(self._drafts.error, "red"))
         if choices := slash.matching(self._buffer.text):

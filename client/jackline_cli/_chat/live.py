@@ -32,7 +32,9 @@ def under_way(state: Json, scrollback: Scrollback) -> Parts:
     return parts
 
 
-def activity(state: Json, now: float) -> Parts:
+def activity(state: Json, now: float, *, viewer: bool) -> Parts:
+    if state["questions"] and viewer:
+        return [row("An operator must answer this.", "bold magenta")]
     if state["questions"]:
         return [row(_MENUS.get(state["questions"][0]["kind"], "The run waits for a person"), "bold magenta")]
     if not (run := state["run"]):
@@ -41,7 +43,8 @@ def activity(state: Json, now: float) -> Parts:
     if retry := run.get("retry"):
         doing = f"Trying the model again ({one_line(retry['kind'])})"
     spinner = _SPINNER[int(now * 8) % len(_SPINNER)]
-    return [Text.assemble((f"{spinner} {doing}", "cyan"), ("  Esc aborts · type to steer", "dim"))]
+    hint = "" if viewer else "  Esc aborts · type to steer"
+    return [Text.assemble((f"{spinner} {doing}", "cyan"), (hint, "dim"))]
 
 
 def status_line(state: Json, *, stale: bool) -> Text:

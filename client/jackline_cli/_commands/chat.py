@@ -42,6 +42,8 @@ def command(server: str | None, session_id: str | None, newest: bool, **settings
         if server is None:
             warn_of_older_settings()
         wanted = next((info.session_id for info in await client.sessions(limit=1)), None) if newest else session_id
+        if wanted is None and client.access:
+            wanted = client.access.session_id
         session = await open_or_create(client, wanted, workspace, settings)
         while following := await _visit(client, session, server, settings | {"workspace": workspace}):
             session = following
