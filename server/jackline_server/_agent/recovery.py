@@ -36,7 +36,7 @@ def inventory(run: Run, started_tools: list[str]) -> tuple[str, list[e.Entry]]:
     if run.question is not None:
         return "it waits for a person", []
     if started_tools:
-        place = f"it was cut off in a call of {', '.join(started_tools)}, whose effect is now checked"
+        place = f"it was cut off in a call of {', '.join(started_tools)}, whose effect must be settled first"
     else:
         place = "it was cut off in a model call or between steps, with no effect left hanging"
     kind, how = ("resumed", "stopped") if run.paused else ("recovered", "died")
