@@ -1,0 +1,1 @@
+"""Folds over a journal that explain a session. No I/O."""
