@@ -19,6 +19,7 @@ from jackline_protocol._services import AGENT, MANAGEMENT, TRANSCRIPT
 from tests.support.servers import ServerProcess
 
 from ._measure import cpu_seconds
+from ._mock_model import tokens_asked
 
 _PI_COMMAND = "node_modules/@earendil-works/pi-coding-agent/dist/bundle/cli.js"
 
@@ -94,13 +95,16 @@ class Agent:
 
     async def turn(self, link: Link, prompt: str, on_text=lambda text: None) -> None:
         await link.start(link.session, AGENT, "prompt", {"text": prompt})
+        shown = []
         while True:
             for kind, path, *values in (await link.receive()).get("update", {}).get("ops", ()):
                 if kind == "a" and path == ["partial", "text"]:
                     on_text(values[0])
+                    shown.append(values[0])
                 for entry in values[2] if kind == "p" and path == ["entries"] else ():
                     if entry["type"] == "run_end":
                         assert entry["stopReason"] == "complete", entry
+                        assert len("".join(shown).split()) == tokens_asked(prompt), "tokens were lost or repeated"
                         return
 
 

@@ -17,6 +17,10 @@ def asking_for(tokens: int, every_ms: int, *, stamped: bool = False) -> str:
     return f"stream:{tokens}:{every_ms}:{stamped:d}"
 
 
+def tokens_asked(prompt: str) -> int:
+    return int(prompt.split(":")[1])
+
+
 @contextmanager
 def mock_model() -> Iterator[str]:
     """Gives the base URL."""

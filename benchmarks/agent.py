@@ -11,6 +11,7 @@ import json
 import os
 import sqlite3
 import statistics
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -109,7 +110,7 @@ def restarted(server: ServerProcess) -> Agent:
     return Agent(server.path, server.start().process.pid)
 
 
-def attaching(base_url: str) -> None:
+def attaching(base_url: str) -> list[bool]:
     with our_server(base_url) as server:
         trio.run(begin, Agent(server.path, server.process.pid))
         server.stop()
@@ -117,14 +118,16 @@ def attaching(base_url: str) -> None:
         trio.run(checkpoint, Agent(server.path, server.start().process.pid))
         runs = [trio.run(attach_cold, restarted(server)) for _ in range(RESTARTS)]
     short, long = (statistics.median(ms for ms, _ in each) for each in zip(*runs, strict=True))
-    row("Attach to 1,000 entries, not in memory" + RECORDED, PI_RECORDED_ATTACH_MS, short, "ms", 10)
-    row("Attach to 100,000 entries, not in memory", None, long, "ms")
-    row("Attach to 100,000 entries, over 1,000", None, long / short, "times", 1.25)
-    row("Bytes to attach to 1,000 entries" + RECORDED, 1300, runs[0][0][1], "KB", 10)
-    row("Bytes to attach to 100,000 entries", None, runs[0][1][1], "KB")
+    return [
+        row("Attach to 1,000 entries, not in memory" + RECORDED, PI_RECORDED_ATTACH_MS, short, "ms", 10),
+        row("Attach to 100,000 entries, not in memory", None, long, "ms"),
+        row("Attach to 100,000 entries, over 1,000", None, long / short, "times", 1.25),
+        row("Bytes to attach to 1,000 entries" + RECORDED, 1300, runs[0][0][1], "KB", 10),
+        row("Bytes to attach to 100,000 entries", None, runs[0][1][1], "KB"),
+    ]
 
 
-def main() -> None:
+def main() -> int:
     with mock_model() as base_url:
         pi, note = PI_RECORDED, RECORDED
         if installed := os.environ.get("PI_AGENT"):
@@ -133,12 +136,17 @@ def main() -> None:
         with our_server(base_url) as server:
             ours = trio.run(measure, Agent(server.path, server.process.pid), 100)
         header()
-        row("Create, attach and subscribe" + note, pi.create_ms, ours.create_ms, "ms", 100)
-        row("Memory per open session" + note, pi.session_kb, ours.session_kb, "KB", 200)
-        row("CPU for a 2,000-token answer, a token every 2 ms" + note, pi.answer_cpu_ms, ours.answer_cpu_ms, "ms", 6)
-        row("Bytes on the wire for it" + note, pi.answer_kb, ours.answer_kb, "KB", 1)
-        attaching(base_url)
+        met = [
+            row("Create, attach and subscribe" + note, pi.create_ms, ours.create_ms, "ms", 100),
+            row("Memory per open session" + note, pi.session_kb, ours.session_kb, "KB", 200),
+            row(
+                "CPU for a 2,000-token answer, a token every 2 ms" + note, pi.answer_cpu_ms, ours.answer_cpu_ms, "ms", 6
+            ),
+            row("Bytes on the wire for it" + note, pi.answer_kb, ours.answer_kb, "KB", 1),
+            *attaching(base_url),
+        ]
+    return not all(met)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

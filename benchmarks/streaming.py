@@ -7,6 +7,7 @@ server, the prompts are spread over a second. Every token counts, the first ones
 """
 
 import statistics
+import sys
 import time
 
 import trio
@@ -21,7 +22,7 @@ EVERY_MS = 50
 GOAL_MS = 50
 
 
-async def measure(agent: Agent) -> None:
+async def measure(agent: Agent) -> bool:
     delays: list[float] = []
 
     def on_text(text: str) -> None:
@@ -43,16 +44,17 @@ async def measure(agent: Agent) -> None:
     cpu = agent.cpu() - before
     assert len(delays) == SESSIONS * TOKENS, f"only {len(delays)} tokens arrived"
     name, slow = f"{SESSIONS} sessions streaming", statistics.quantiles(delays, n=100)[-1]
-    row(f"{name}: delay from model to client, 99th percentile", None, slow, "ms", GOAL_MS)
+    met = row(f"{name}: delay from model to client, 99th percentile", None, slow, "ms", GOAL_MS)
     row(f"{name}: median delay", None, statistics.median(delays), "ms")
     row(f"{name}: server CPU for a token", None, cpu / len(delays) * 1e6, "µs")
+    return met
 
 
-def main() -> None:
+def main() -> int:
     header()
     with mock_model() as base_url, our_server(base_url) as server:
-        trio.run(measure, Agent(server.path, server.process.pid))
+        return not trio.run(measure, Agent(server.path, server.process.pid))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

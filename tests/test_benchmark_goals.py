@@ -1,0 +1,15 @@
+"""A benchmark fails when it misses a goal. The goals here are ones that no machine can meet, or miss."""
+
+import math
+
+import pytest
+
+from benchmarks import streaming
+
+
+@pytest.mark.parametrize(("goal_ms", "status"), [(-1, 1), (math.inf, 0)])
+def test_streaming_reports_a_miss_in_its_exit_status(monkeypatch, capsys, goal_ms, status):
+    for name, value in {"SESSIONS": 1, "TOKENS": 40, "EVERY_MS": 2, "GOAL_MS": goal_ms}.items():
+        monkeypatch.setattr(streaming, name, value)
+    assert streaming.main() == status
+    assert capsys.readouterr().out.count("**missed**") == status
