@@ -1,0 +1,136 @@
+"""A recorded run as turns for the scripted model, with the prompts and the tool results that went with them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from jackline_protocol import _entries as e
+
+from .._agent.progress import typed
+
+RECORDING_ENDS = "The recording ends here."
+
+_FAILURES = ("transient", "overflow", "blocked", "fatal", "timeout")
+_TOKENS = ("input", "output", "cacheRead", "cacheWrite", "reasoning")
+
+
+class Exchange(Struct):
+    """A tool call and what came of it."""
+
+    step: int
+    call: e.ToolCall
+    started: bool = False  # False for a call that was denied, invalid or never reached
+    result: e.ToolEnd | None = None
+
+
+class Take(Struct):
+    """A prompt and all that followed it. Steering that came after a final answer starts a take of its own."""
+
+    run_id: str | None
+    prompt: e.User
+    settings: dict[str, Any]
+    tools: list[dict[str, Any]]
+    turns: list[dict[str, Any]] = []
+    failures: list[dict[str, Any]] = []  # that no answer has followed
+    exchanges: list[Exchange] = []
+    answer: str = ""
+    stop_reason: str | None = None  # None when the recording is cut before the end
+
+    def script(self) -> list[dict[str, Any]]:
+        if not self.failures:
+            return self.turns
+        return [*self.turns, {"failures": [*self.failures, {"kind": "fatal", "message": RECORDING_ENDS}]}]
+
+
+class Recorder:
+    """Keeps one run or all, up to the step numbered `steps`."""
+
+    def __init__(self, *, run_id: str | None = None, steps: int | None = None) -> None:
+        self.takes: list[Take] = []
+        self._run_id, self._last_step = run_id, steps
+        self._step = 0
+        self._cut = False
+        self._settings: dict[str, Any] = {}
+        self._tools: list[dict[str, Any]] = []
+        self._open: dict[str, Exchange] = {}
+
+    def feed(self, entries: Iterable[dict[str, Any]]) -> None:
+        for entry in typed(entries):
+            first = self._step + 1
+            self._step += _steps_in(entry)
+            if isinstance(entry, e.Config):
+                self._settings = self._settings | entry.settings
+            elif isinstance(entry, e.Preamble):
+                self._tools = entry.tools
+            if self._run_id in (None, entry.run_id):
+                self._keep(entry, first)
+
+    def _wanted(self, step: int) -> bool:
+        return self._last_step is None or step <= self._last_step
+
+    def _keep(self, entry: e.AgentEntry, step: int) -> None:
+        take = self.takes[-1] if self.takes and self.takes[-1].run_id == entry.run_id else None
+        if isinstance(entry, e.User) and (take is None or (take.turns and "toolCalls" not in take.turns[-1])):
+            if self._wanted(step):
+                if take is not None:
+                    take.stop_reason = "complete"
+                self.takes.append(Take(entry.run_id, entry, self._settings, self._tools))
+            return
+        if take is None:
+            return
+        match entry:
+            case e.Assistant() | e.FailedAttempt() if not self._wanted(step):
+                self._cut = True
+            case e.Preamble():
+                take.tools = entry.tools
+            case e.FailedAttempt(purpose="turn") if entry.kind in _FAILURES:
+                take.failures.append({"kind": entry.kind, "message": entry.error, "text": entry.text, "retryAfter": 0})
+            case e.Assistant():
+                kept = [Exchange(n, call) for n, call in enumerate(entry.tool_calls, step) if self._wanted(n)]
+                self._cut = len(kept) < len(entry.tool_calls)
+                self._open = {exchange.call.id: exchange for exchange in kept}
+                take.exchanges += kept
+                take.turns.append(_turn(entry, [exchange.call for exchange in kept], take.failures))
+                take.failures, take.answer = [], entry.text
+            case e.ToolStart() if entry.call_id in self._open:
+                self._open[entry.call_id].started = True
+            case e.ToolEnd() if entry.call_id in self._open:
+                self._open.pop(entry.call_id).result = entry
+            case e.RunEnd() if not self._cut:
+                take.stop_reason = entry.stop_reason
+
+    def script(self) -> list[dict[str, Any]]:
+        """An earlier run's last failures are left out: a script would fail there for ever, and never go on."""
+        earlier = [turn for take in self.takes[:-1] for turn in take.turns]
+        return earlier + (self.takes[-1].script() if self.takes else [])
+
+
+def script_from(
+    entries: Iterable[dict[str, Any]], *, run_id: str | None = None, steps: int | None = None
+) -> list[dict[str, Any]]:
+    """Turns for the scripted provider. `steps` is the number of the last step to keep, as the trace counts them."""
+    recorder = Recorder(run_id=run_id, steps=steps)
+    recorder.feed(entries)
+    return recorder.script()
+
+
+def _steps_in(entry: e.AgentEntry) -> int:
+    return max(1, len(entry.tool_calls)) if isinstance(entry, e.Assistant) else 0
+
+
+def _turn(entry: e.Assistant, calls: list[e.ToolCall], failures: list[dict[str, Any]]) -> dict[str, Any]:
+    usage = entry.usage or e.Usage()
+    counts = (usage.input, usage.output, usage.cache_read, usage.cache_write, usage.reasoning)
+    turn = {
+        "text": entry.text,
+        "thinking": "".join(thought.text for thought in entry.thinking),
+        "toolCalls": [
+            {"id": call.id, "name": call.name, "arguments": call.arguments if call.malformed is None else call.malformed}
+            for call in calls
+        ],
+        "finish": entry.finish if entry.finish in ("length", "refused") else None,
+        "usage": {name: count for name, count in zip(_TOKENS, counts, strict=True) if count},
+        "failures": failures,
+    }
+    return {name: value for name, value in turn.items() if value}

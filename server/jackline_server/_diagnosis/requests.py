@@ -1,0 +1,147 @@
+"""The requests that a model was sent, rebuilt from the journal by the code that first built them."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import msgspec
+
+from jackline_protocol import _entries as e
+
+from .._agent.context import Context
+from .._agent.models.anthropic import AnthropicProvider
+from .._agent.models.base import AssistantMessage, Message, ModelRequest, ToolMessage
+from .._agent.models.openai import OpenAIProvider
+from .._agent.progress import Progress, typed
+
+_EXCERPT = 60  # characters on each side of a difference
+
+
+class Part(NamedTuple):
+    """A piece of a request in no vendor's terms."""
+
+    place: str
+    role: str
+    text: str
+
+
+class Difference(e.Record, kw_only=True):
+    place: str
+    offset: int  # in characters of that part
+    was: str
+    now: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    turn: int  # from 1, over the session
+    attempt: int  # from 1, at this turn
+    entry: e.Assistant | e.FailedAttempt
+    request: ModelRequest
+
+    def body(self) -> tuple[bytes, bool]:
+        """The body, and whether it has the recorded hash."""
+        bodies = list(_bodies(self.entry, self.request))
+        exact = [body for body in bodies if hashlib.sha256(body).hexdigest() == self.entry.request_hash]
+        return (exact or bodies)[0], bool(exact)
+
+    def parts(self) -> list[Part]:
+        return [Part("model", "setting", f"{self.entry.provider}:{self.entry.model}"), *parts(self.request)]
+
+
+class Compacted(NamedTuple):
+    entry: e.Compaction
+    before: ModelRequest
+    after: ModelRequest
+
+
+class Rebuilder:
+    """Feed it a journal until `done`. It holds one context, and builds only the requests that are asked for.
+
+    Given a `turn`, `sent` is the attempt named, or else its last. Given a `compaction`, it is the request after that.
+    """
+
+    def __init__(self, *, turn: int | None = None, attempt: int | None = None, compaction: int | None = None) -> None:
+        self._turn, self._attempt, self._compaction = turn, attempt, compaction
+        self._context, self._progress = Context(), Progress()
+        self.turns = self.attempts = self.compactions = 0
+        self.done = False
+        self.sent: Sent | None = None
+        self.previous: Sent | None = None  # the request of the turn before
+        self.compacted: Compacted | None = None
+
+    def feed(self, entries: Iterable[dict[str, Any]]) -> None:
+        for entry in typed(entries):
+            if self.done:
+                return
+            if isinstance(entry, e.Assistant) or (isinstance(entry, e.FailedAttempt) and entry.purpose == "turn"):
+                self._see(entry)
+            self.compactions += isinstance(entry, e.Compaction)
+            if isinstance(entry, e.Compaction) and self.compactions == self._compaction:
+                before = self._request()
+                self._context.apply(entry)
+                self.compacted = Compacted(entry, before, self._request())
+            else:
+                self._context.apply(entry)
+            self._progress.apply(entry)
+
+    def _request(self) -> ModelRequest:
+        run = self._progress.run
+        return self._context.request(self._progress.answers, run.failed_attempts if run else 0)
+
+    def _see(self, entry: e.Assistant | e.FailedAttempt) -> None:
+        turn, answered = self._progress.answers + 1, isinstance(entry, e.Assistant)
+        self.turns, self.attempts = turn, self.attempts + 1 if turn == self.turns else 1
+        if self.compacted or (turn == self._turn and self._attempt in (None, self.attempts)):
+            self.sent = Sent(turn, self.attempts, entry, self._request())
+            self.done = self.compacted is not None or self._attempt is not None
+        elif answered and turn + 1 == self._turn:
+            self.previous = Sent(turn, self.attempts, entry, self._request())
+        self.done |= answered and turn == self._turn
+
+
+def parts(request: ModelRequest) -> list[Part]:
+    """In the order in which providers cache them."""
+    return [
+        Part("thinking", "setting", request.thinking or "default"),
+        *(Part(f"tool {tool.name}", "definition", msgspec.json.encode(tool).decode()) for tool in request.tools),
+        Part("system prompt", "system", request.system),
+        Part("situation", "system", request.situation),
+        *(Part(f"message {number}", *_said(message)) for number, message in enumerate(request.messages, 1)),
+    ]
+
+
+def first_difference(earlier: list[Part], later: list[Part]) -> Difference | None:
+    """None when the later request only adds to the earlier one, so that a cache can serve all of that."""
+    for was, now in zip_longest(earlier, later[: len(earlier)], fillvalue=Part("", "", "")):
+        if was != now:
+            offset = len(os.path.commonprefix([was.text, now.text]))
+            near = slice(max(0, offset - _EXCERPT), offset + _EXCERPT)
+            return Difference(place=was.place, offset=offset, was=was.text[near], now=now.text[near])
+    return None
+
+
+def _said(message: Message) -> tuple[str, str]:
+    if isinstance(message, ToolMessage):
+        return f"{'error' if message.is_error else 'result'} of {message.name}", message.text
+    if isinstance(message, AssistantMessage):
+        lines = [f"[thinking] {thought.text}" for thought in message.thinking] + [message.text]
+        for call in message.tool_calls:
+            lines.append(f"[call {call.id}] {call.name} {call.malformed or msgspec.json.encode(call.arguments).decode()}")
+        return "assistant", "\n".join(filter(None, lines))
+    images = [f"[{image.mime_type}, {len(image.data):,} characters of base64]" for image in message.images]
+    return "user", "\n".join([message.text, *images])
+
+
+def _bodies(call: e.ModelCall, request: ModelRequest) -> Iterator[bytes]:
+    """The journal does not hold the model's address, and OpenAI's own servers are sent other fields than the rest."""
+    if call.provider == AnthropicProvider.name:
+        yield AnthropicProvider(call.model).encode(request)
+    elif call.provider == OpenAIProvider.name:
+        yield OpenAIProvider(call.model).encode(request)
+        yield OpenAIProvider(call.model, "http://localhost").encode(request)
+    else:
+        yield msgspec.json.encode(request)
