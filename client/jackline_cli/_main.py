@@ -16,12 +16,16 @@ _COMMANDS = {
     "answer": "Approve, deny or reply, for a run that waits.",
     "abort": "Stop a session's run.",
     "sessions": "List a server's sessions.",
+    "doctor": "Check each layer, and name the first that fails.",
+    "trace": "Show what an agent did, step by step, and what it cost.",
+    "diagnose": "Suggest why a run went wrong.",
     "serve": "Run a server.",
     "token": "Create, list and revoke tokens for remote access.",
     "stop": "Stop the background server.",
     "backup": "Copy the store, even while a server uses it.",
     "conformance": "Test any server or client of the protocol.",
     "decode": "Print a captured byte stream, frame by frame.",
+    "eval": "Run tasks against a model, and grade what it did.",
     "demo": "Watch a prompt survive a cut link. Needs no key.",
 }
 

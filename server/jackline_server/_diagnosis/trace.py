@@ -124,6 +124,11 @@ class Tracer:
         done, self._held, self._calls = self._held, [], {}
         return done
 
+    def next_step(self) -> Step:
+        """Stands for the step that the run under way has yet to record."""
+        number, turn = self._count + 1, self._turns + 1
+        return Step(number=number, kind="answer", run_id=self.open_run, turn=turn, entry=0, time=self.last_time)
+
     def _step(self, kind: Any, entry: e.Entry) -> Step:
         self._count += 1
         step = Step(
