@@ -1,0 +1,1 @@
+"""`jackline eval`: run tasks against a model, and grade what it did."""
