@@ -43,6 +43,10 @@ def credentials(url: str) -> dict[str, Any]:
     return {"token": _token(given), "ca": given.get("--ca"), "allow_cleartext": bool(given.get("--allow-cleartext"))}
 
 
+def given_ca() -> str | None:
+    return _given().get("--ca")
+
+
 def credential_flags() -> list[str]:
     """What another command needs in order to connect as this one did."""
     given = {flag: value for flag, value in _given().items() if value}

@@ -9,13 +9,14 @@ from jackline_conformance._export import DIALECT, definitions
 from jackline_protocol._entries import AgentEntry
 from jackline_server._agent.service import Agent
 from jackline_server._agent.transcript import Transcript
+from jackline_server._doctor import Doctor
 from jackline_server._hosting.control import Control
 from jackline_server._hosting.members import methods_of
 from jackline_server._sessions.access import Access
 from jackline_server._sessions.probe import Probe
 from jackline_server._sessions.services import Management, Receipts, Sessions
 
-_SERVICES = (Control, Management, Sessions, Receipts, Access, Agent, Transcript, Probe)
+_SERVICES = (Control, Management, Sessions, Receipts, Access, Doctor, Agent, Transcript, Probe)
 
 
 def services_schema() -> dict[str, Any]:

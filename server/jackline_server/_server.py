@@ -13,12 +13,15 @@ import msgspec
 import platformdirs
 import trio
 
+from . import _telemetry
 from ._agent.hooks import Hooks
 from ._agent.runtime import NO_MODEL, Runtime
 from ._agent.service import Agent
 from ._agent.tools.base import Tool
 from ._agent.tools.processes import end_marked
 from ._agent.transcript import Transcript
+from ._doctor import Doctor
+from ._exporters import ExportError, Exporters
 from ._hosting.change import Change
 from ._hosting.host import Host
 from ._hosting.permissions import OWNER
@@ -87,6 +90,7 @@ class Server:
         self._services = [*agent, *([Probe] if settings.probe else []), *services]
         self._folder = data_folder(self._settings)
         self._stop = trio.Event()
+        self._sources: dict[str, str] = {}  # where each setting came from, if the command knows
 
     def stop(self) -> None:
         """Refuse new work, give running tools the grace period, and let `run` return. Runs go on at the next start."""
@@ -101,8 +105,10 @@ class Server:
                 secure = any(address.has_tls for address in self._addresses)
                 self._tls = tcp.tls_context(self._settings.tls_cert, self._settings.tls_key) if secure else None
                 store = self._store = Store(resources.enter_context(closing(Database(self._folder))))
-            except (ListenError, StoreError) as error:
+                self._exporters = Exporters(self._settings, self._count_connections)
+            except (ListenError, StoreError, ExportError) as error:
                 raise StartError(str(error)) from None
+            resources.callback(_telemetry.sinks.reset, _telemetry.sinks.set(self._exporters.sinks))
             self.server_id = store.server_id
             # With the folder's inode, so that a copy of a live store does not end the original's processes.
             self._runtime.mark = f"{store.server_id}.{self._folder.stat().st_ino}"
@@ -116,6 +122,10 @@ class Server:
             finally:
                 with trio.move_on_after(1, shield=True):
                     await self._runtime.aclose()
+                await self._exporters.aclose()
+
+    def _count_connections(self) -> int:
+        return self._host.connections if hasattr(self, "_host") else 0
 
     def _listen(self, url: str, resources: ExitStack) -> list[_Listener]:
         if "://" in (name := url.removeprefix("unix://")):
@@ -153,6 +163,7 @@ class Server:
             access = Access(host.tokens, lifecycle, self._consoles())
             for service in (listing, Management(host, lifecycle), Sessions(lifecycle), Receipts(host), access):
                 host.provide(service)
+            host.provide(Doctor(self._settings, self._sources, self._runtime, store, self._folder))
             nursery.start_soon(registry.sweep, await store.read(journal.removed_sessions))
             if await store.read(journal.active_sessions):
                 await self._end_leftover_processes()

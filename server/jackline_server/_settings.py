@@ -1,9 +1,13 @@
 """Everything that can be set on a server."""
 
-from typing import Annotated
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from ._agent.settings import AgentSettings
 from ._hosting.limits import about
+
+_Port = Annotated[int, Meta(ge=0, le=65535)]
 
 
 class Settings(AgentSettings, kw_only=True, frozen=True):
@@ -15,4 +19,7 @@ class Settings(AgentSettings, kw_only=True, frozen=True):
     behind_proxy: Annotated[bool, about("A proxy does the TLS, so allow tcp:// and ws:// off loopback.")] = False
     origin: Annotated[list[str], about("An address at which browsers reach this server: https://HOST.")] = []
     data: Annotated[str | None, about("The folder of the store (default: the user's data folder).")] = None
+    log_format: Annotated[Literal["text", "json"], about("The form of the log of `jackline serve`.")] = "text"
+    metrics_port: Annotated[_Port | None, about("Serve Prometheus metrics on this port of 127.0.0.1.")] = None
+    otlp_endpoint: Annotated[str | None, about("Send OpenTelemetry spans to this OTLP/HTTP collector.")] = None
     probe: Annotated[bool, about("Also serve conformance.probe, for tests of the protocol.")] = False

@@ -34,6 +34,8 @@ ON_SERVER = [
     (ACCESS, "create", [{"role": "viewer", "sessionId": "mine"}], "O"),
     (ACCESS, "list", [], "O"),
     (ACCESS, "revoke", ["id"], "O"),
+    ("jackline.doctor", "describe", [], "O"),
+    ("jackline.doctor", "check", ["store"], "O"),
     (MANAGEMENT, "create", [], "O"),
     (MANAGEMENT, "attach", ["other"], "OV"),
     (MANAGEMENT, "attach", ["missing"], "OV"),

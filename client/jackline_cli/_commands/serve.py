@@ -15,6 +15,7 @@ from jackline_server._network.descriptors import make_room_for
 from jackline_server._store.errors import StoreError
 
 from .._exits import Failure
+from .._logs import log_to_stderr
 from .._places import default_socket
 from .._settings import SETTINGS, Setting, load_settings
 from .._terminal import printable
@@ -37,6 +38,9 @@ _EVERYDAY = {
     "approve": None,
     "max_turns": "N",
     "stall_timeout": "SECONDS",
+    "log_format": None,
+    "metrics_port": "PORT",
+    "otlp_endpoint": "URL",
     "probe": None,
 }
 
@@ -74,7 +78,7 @@ def _show_all(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     envvar="JACKLINE_CONFIG",
     help="A TOML file of settings, in place of ~/.config/jackline/config.toml.",
 )
-@click.option("--verbose", "-v", is_flag=True, help="Log more.")
+@click.option("--verbose", "-v", is_flag=True, help="Also log each request.")
 @click.option(
     "--help-all", is_flag=True, is_eager=True, expose_value=False, callback=_show_all, help="Show the limits too."
 )
@@ -89,15 +93,14 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
       jackline serve --model openai:qwen3 --base-url http://localhost:11434/v1
     """
     loaded = load_settings(flags, os.environ, config)
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.getLogger().addHandler(handler)
-    log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    log_to_stderr(loaded.settings.log_format, verbose=verbose)
     for warning in loaded.warnings:
         log.warning("%s", warning)
     make_room_for(loaded.settings.max_connections)
     try:
-        trio.run(_serve, Server(_with_unix_socket(loaded.settings)))
+        server = Server(_with_unix_socket(loaded.settings))
+        server._sources = loaded.sources
+        trio.run(_serve, server)
     except* StartError as group:
         raise Failure(str(group.exceptions[0])) from None
 
@@ -130,11 +133,6 @@ async def _offer_first_token(server: Server) -> None:
     unix = next(url for url in server.urls if url.startswith("unix://"))
     how = shlex.join(["jackline", "token", "create", "--server", unix, *(["--link"] if consoles else [])])
     log.warning("network addresses need a token, and there is none. To make one: %s", how)
-
-
-class _Formatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))
 
 
 async def _serve(server: Server) -> None:

@@ -9,6 +9,7 @@ import trio
 
 from jackline_protocol import _entries as e
 
+from .. import _telemetry
 from .._hosting.errors import log_failure
 from .hooks import ToolUse
 from .progress import Call
@@ -83,9 +84,11 @@ class Execution:
             return result_entry(self.call, f"Not run. The run ended ({stop.reason}).")
         started = trio.current_time()
         result: Outcome | None = None
-        with self._work.interruptible(by_drain=False):
-            result = await self._outcome()
-            result = _checked(result, await self._verify(_SETTLE_TIMEOUT))
+        with _telemetry.tool_call(self.tool.name, self.call.request.id) as span:
+            with self._work.interruptible(by_drain=False):
+                result = await self._outcome()
+                result = _checked(result, await self._verify(_SETTLE_TIMEOUT))
+            span.error = "cancelled" if result is None else "tool_error" if result.is_error else None
         if result is None:
             result = Outcome.of(await self._after_interruption())
         return await self._entry(result, trio.current_time() - started)

@@ -8,6 +8,7 @@ import trio
 
 from jackline_protocol import _entries as e
 
+from .. import _telemetry
 from .._hosting.errors import ServiceError, log_failure
 from . import decisions, preamble
 from .asking import stop_for, take_turn
@@ -37,6 +38,12 @@ class Runner:
         if work.progress.run is None:
             await self._admit(next(queued for queued in work.progress.queue if queued.kind != "steer"))
             return
+        with _telemetry.run(work.session.id, work.run.id) as span:
+            stop = await self._run()
+            _telemetry.run_ended(span, None if stop is None else stop.reason)
+
+    async def _run(self) -> Stop | None:
+        work = self._work
         work.begin_run()
         # Leaving this nursery ends what the run's tools left running, before anyone hears that the run is over.
         try:
@@ -52,6 +59,7 @@ class Runner:
             run = work.run
             await work.commit(lambda: decisions.ending(work.progress, run, stop))
             log.info("run %s ended: %s", run.id, stop.reason)
+        return stop
 
     async def _outcome(self, run_nursery: trio.Nursery) -> Stop | None:
         work = self._work

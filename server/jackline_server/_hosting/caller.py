@@ -44,6 +44,11 @@ class Caller(Injected):
         self._subscriptions: dict[str, Subscription] = {}
         self._bulk: trio.Lock | None = None
 
+    @property
+    def attachment(self) -> tuple[str | None, str | None]:
+        """Its id, and its session's."""
+        return (None, None) if self.session is None else (self._attachment_id, self.session.id)
+
     def admit(self, grant: Grant) -> None:
         self._on_admit(grant)
         self.grant, self.principal = grant, grant.principal

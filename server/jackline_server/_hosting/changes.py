@@ -9,6 +9,7 @@ import trio
 
 from jackline_protocol._cbor import decode_cbor
 
+from .. import _telemetry
 from .._store import receipts
 from .._store.errors import StoreError
 from .._store.receipts import KeyTaken, Receipt, Ticket
@@ -48,16 +49,26 @@ class Changes:
             if receipt is None:
                 with suppress(KeyTaken):
                     if external:
-                        return await self._run_marked(invocation, ticket, fingerprint, admitted)
-                    return await self._transact(invocation, ticket, fingerprint)
+                        result = await self._run_marked(invocation, ticket, fingerprint, admitted)
+                    else:
+                        result = await self._transact(invocation, ticket, fingerprint)
+                    _telemetry.count("receipts", "first", "committed")
+                    return result
             elif receipt.fingerprint == fingerprint and self._is_running(receipt):
                 admitted()
                 finished = self._running.get(ticket[:2])
                 await (trio.sleep(_POLL) if finished is None else finished.wait())
             else:
+                conflict = receipt.state != "fenced" and receipt.fingerprint != fingerprint
+                _telemetry.count("receipts", "repeat", "key_conflict" if conflict else receipt.state)
                 return _replay(receipt, fingerprint)
 
     async def resolve(self, ticket: Ticket) -> dict[str, Any]:
+        resolution = await self._resolution(ticket)
+        _telemetry.count("receipts", "resolve", resolution["status"])
+        return resolution
+
+    async def _resolution(self, ticket: Ticket) -> dict[str, Any]:
         # Reading first lets a committed attempt be confirmed even while the disk is full.
         receipt = await self._look_up(ticket)
         receipt = receipt or await self._store.write(lambda db: receipts.fence(db, ticket))

@@ -13,6 +13,7 @@ from jackline_protocol._messages import Cancel, Request, Response, Target
 from jackline_protocol._receipts import PREFIX, parse_receipt_id
 from jackline_protocol._services import CONTROL, Call
 
+from .. import _telemetry
 from .._store.receipts import Ticket
 from .caller import Caller
 from .control import Control
@@ -36,6 +37,7 @@ class _Flight:
     size: int
     in_line: bool  # among the ordered calls that are not admitted yet
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
+    ids: _telemetry.Ids = field(default_factory=_telemetry.ids.get)
 
 
 class Dispatcher:
@@ -58,16 +60,19 @@ class Dispatcher:
 
     def request(self, request: Request, size: int) -> None:
         label = "a request"
+        outer = _telemetry.ids.set((request.id, *self.caller.attachment, None))
         try:
             invocation = self._route(request)
             method = invocation.method
             label, kind = method.label, method.kind
             if not method.is_async and (kind is Kind.READ or (kind is Kind.LOCAL and not self._in_line)):
                 self._outbox.send(result_frame(request.id, invocation.run_inline()))
+                _telemetry.answered(label)
             else:
                 self._launch(request, invocation, size)
         except Exception as error:
             self._refuse(request.id, error, label)
+        _telemetry.ids.reset(outer)
         self.caller.has_called = True
 
     def cancel(self, cancel: Cancel) -> None:
@@ -136,12 +141,14 @@ class Dispatcher:
 
     async def _fly(self) -> None:
         flight = self._unstarted.popleft()  # trio starts tasks in any order, but calls must start in theirs
+        _telemetry.ids.set(flight.ids)
         try:
             with flight.scope:
                 result = await self._perform(flight)
             if flight.scope.cancelled_caught:
                 raise ServiceError("cancelled", "the call was cancelled")
             self._outbox.send(result_frame(flight.id, result))
+            _telemetry.answered(flight.invocation.method.label)
         except Exception as error:
             self._refuse(flight.id, error, flight.invocation.method.label)
         finally:
@@ -178,8 +185,10 @@ class Dispatcher:
                 self._line.release()
 
     def _refuse(self, request_id: str, error: Exception, label: str) -> None:
+        refusal = to_wire(error, label)
+        _telemetry.answered(label, refusal.code)
         with suppress(ProtocolValidationError):  # an id that nearly fills a frame leaves no room for any answer
-            self._outbox.send(encode_server_message(Response(request_id, ok=False, error=to_wire(error, label))))
+            self._outbox.send(encode_server_message(Response(request_id, ok=False, error=refusal)))
 
 
 def ticket_for(caller: Caller, request_id: str) -> Ticket:

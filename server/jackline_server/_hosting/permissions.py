@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jackline_protocol._services import ACCESS, AGENT, CONTROL, MANAGEMENT, PROBE, RECEIPTS, SESSIONS, Call
+from jackline_protocol._services import ACCESS, AGENT, CONTROL, DOCTOR, MANAGEMENT, PROBE, RECEIPTS, SESSIONS, Call
 
 from .change import now_ms
 from .errors import ServiceError
@@ -27,6 +27,7 @@ OWNER = Grant("local", "operator")  # whoever can open the Unix socket
 
 # Reads that leave something behind (a fence, text that others see, a line in the log), or show who else has access.
 _OPERATORS_READS = {(RECEIPTS, "resolve"), (PROBE, "stream"), (PROBE, "clear"), (PROBE, "fail"), (ACCESS, "list")}
+_OPERATORS_READS |= {(DOCTOR, "describe"), (DOCTOR, "check")}  # they show the settings, and spend tokens
 # All that a token for one session may call on the server target. The second kind must name that session.
 _ABOUT_NO_OTHER_SESSION = {
     (CONTROL, "catalogue"),

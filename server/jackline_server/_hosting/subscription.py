@@ -6,6 +6,7 @@ from jackline_protocol._codec import encode_payload, update_head
 from jackline_protocol._errors import ProtocolValidationError
 from jackline_protocol._frames import MAX_FRAME_LENGTH, frame
 
+from .. import _telemetry
 from .members import Hosted
 from .outbox import Outbox
 
@@ -38,6 +39,7 @@ class Subscription:
             self._outbox.send(length.to_bytes(4) + self._head + update)
 
     def catch_up(self, *, available: bool) -> None:
+        _telemetry.count("resyncs")
         self._catching_up = trio.CancelScope()
         self._nursery.start_soon(self._replace, self._catching_up, available)
 

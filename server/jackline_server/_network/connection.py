@@ -20,6 +20,7 @@ from jackline_protocol._messages import (
     WireError,
 )
 
+from .. import _telemetry
 from .._hosting.caller import Caller
 from .._hosting.dispatcher import Dispatcher
 from .._hosting.errors import log_failure, over_limit
@@ -45,6 +46,11 @@ _numbers = itertools.count(1)
 class _Violation(Exception):
     def __init__(self, code: str, message: str) -> None:
         self.error = WireError(code, message)
+
+
+def _bad_handshake(code: str, message: str) -> _Violation:
+    _telemetry.count("protocol_errors", "handshake")
+    return _Violation(code, message)
 
 
 class Connection:
@@ -81,6 +87,7 @@ class Connection:
         self._writing = False
 
     async def serve(self) -> None:
+        _telemetry.count("connections_accepted")
         host = self._host
         try:
             try:
@@ -200,22 +207,23 @@ class Connection:
                 elif type(message) is Cancel:
                     self._dispatcher.cancel(message)
                 else:
-                    raise _Violation("invalid_request", "hello may be sent only once (phase: ready)")
+                    raise _bad_handshake("invalid_request", "hello may be sent only once (phase: ready)")
         finally:
             outbox.corked = False
             self._flush()
 
     def _greet(self, message: ClientMessage) -> None:
         if type(message) is not ClientHello:
-            raise _Violation("invalid_request", "the first message must be hello (phase: handshake)")
+            raise _bad_handshake("invalid_request", "the first message must be hello (phase: handshake)")
         if message.version != VERSION:
-            raise _Violation("version", f"this server speaks version {VERSION} (phase: handshake)")
+            raise _bad_handshake("version", f"this server speaks version {VERSION} (phase: handshake)")
         self._phase = "ready"
         if self._visitor is None:
             self._scope.deadline = float("inf")
         self._outbox.send(encode_server_message(ServerHello(8, self._host.server_id)))
 
     def _violation(self, error: ProtocolValidationError) -> _Violation:
+        _telemetry.count("protocol_errors", error.layer)
         error.phase = self._phase
         limits, message = self._host.limits, str(error)
         if (error.frame_length or 0) > limits.max_frame_bytes:

@@ -1,0 +1,183 @@
+"""The checks of `jackline doctor` that only the server can make. They open no session and keep nothing."""
+
+import os
+import platform
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+import trio
+
+from jackline_protocol._entries import Record
+from jackline_protocol._services import DOCTOR
+from jackline_protocol._text import clean_text
+
+from ._agent.models.base import ModelError, ModelRequest, Provider, Reply, ToolSpec, UserMessage
+from ._agent.runtime import NO_MODEL, Runtime
+from ._hosting.service import Service, read
+from ._settings import Settings
+from ._store.errors import StoreError
+from ._store.store import Store
+
+_LOW_DISK = 256 * 2**20
+_ASK = ModelRequest("This is a connection test.", "", [], [UserMessage("Reply with the word: ready")], 2048)
+_PING = ToolSpec("ping", "Send a word.", {"type": "object", "properties": {"word": {"type": "string"}}})
+_CALL = replace(_ASK, tools=[_PING], messages=[UserMessage("Call the tool ping with the word: ready")])
+# Vendors cache no prefix below a length, which for some models is 4,096 tokens.
+_LONG = replace(_ASK, situation="".join(f"Line {number} only fills the prompt.\n" for number in range(700)))
+_PLAIN_TEXT = ("model", "approve", "thinking", "log_format", "data", "workspace", "allow", "tls_cert", "tls_key")
+_ADDRESSES = ("listen", "origin", "base_url", "otlp_endpoint")
+
+
+class Check(Record):
+    """`said` is wording from elsewhere, which could quote a secret, so a report leaves it out."""
+
+    layer: str
+    status: Literal["ok", "warning", "failed", "skipped"]
+    summary: str
+    remedy: str | None = None
+    said: str | None = None
+
+
+class Shown(Record):
+    value: Any
+    source: str
+
+
+class Description(Record):
+    version: str
+    python: str
+    system: str
+    settings: dict[str, Shown]
+
+
+def describe(settings: Settings, sources: Mapping[str, str]) -> Description:
+    shown = {}
+    for name, value in msgspec.structs.asdict(settings).items():
+        source = sources.get(name) or ("default" if value == getattr(Settings(), name) else "code")
+        shown[name] = Shown(_shareable(name, value), clean_text(source))
+    return Description(version("jackline"), platform.python_version(), platform.system(), shown)
+
+
+def _shareable(name: str, value: Any) -> Any:
+    """Text is withheld unless its setting is known to hold no secret."""
+    if isinstance(value, list):
+        return [_shareable(name, item) for item in value]
+    if not isinstance(value, str):
+        return value
+    if name in _PLAIN_TEXT or (name == "listen" and "://" not in value.removeprefix("unix://")):
+        return clean_text(value)
+    if name in _ADDRESSES:
+        with suppress(ValueError):
+            if (parts := urlsplit(value)).hostname:
+                return clean_text(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}")
+    return "[withheld]"
+
+
+class Doctor(Service):
+    service_id = DOCTOR
+
+    def __init__(
+        self, settings: Settings, sources: Mapping[str, str], runtime: Runtime, store: Store, folder: Path
+    ) -> None:
+        self._settings = settings
+        self._sources = sources
+        self._runtime = runtime
+        self._store = store
+        self._folder = folder
+
+    @read
+    def describe(self) -> Description:
+        return describe(self._settings, self._sources)
+
+    @read
+    async def check(self, layer: Literal["store", "credentials", "model", "tools", "cache"]) -> Check:
+        if layer == "store":
+            return await self._check_store()
+        if self._runtime.settings.model is None:
+            return Check(layer, "failed", "No model is set.", NO_MODEL.partition(". ")[2])
+        provider = self._runtime.provider(self._runtime.settings)
+        if provider.name == "script":
+            return Check(layer, "skipped", "The model is scripted: there is no real one to ask.")
+        if layer == "credentials":
+            variable = f"{provider.name.upper()}_API_KEY"
+            if os.environ.get(variable, "").strip():
+                return Check(layer, "ok", f"The server has {variable}.")
+            return Check(layer, "ok", f"The server has no {variable}, so it sends no key.")
+        try:
+            checks = {"model": self._check_model, "tools": self._check_tools, "cache": self._check_cache}
+            return await checks[layer](provider)
+        except ModelError as error:
+            return _blame(layer, error)
+
+    async def _check_store(self) -> Check:
+        try:
+            await self._store.write(_write_and_erase)
+            free = (await trio.to_thread.run_sync(shutil.disk_usage, self._folder)).free
+        except (StoreError, OSError) as error:
+            remedy = "Check the free space and the permissions of the server's data folder."
+            return Check("store", "failed", "A write failed.", remedy, clean_text(str(error)))
+        summary = f"A write was synced. {free >> 20:,} MiB are free."
+        if free < _LOW_DISK:
+            return Check("store", "warning", summary, "Free some space on the data folder's disk.")
+        return Check("store", "ok", summary)
+
+    async def _check_model(self, provider: Provider) -> Check:
+        started, words = trio.current_time(), list[str]()
+        reply = await self._ask(provider, _ASK, words)
+        if not "".join(words).strip():
+            remedy = "Try another --model, or a lower --thinking."
+            return Check("model", "failed", f"The answer had no text (it ended with {reply.finish}).", remedy)
+        seconds = trio.current_time() - started
+        return Check("model", "ok", f"{provider.name}:{provider.model} answered in {seconds:.1f} s.")
+
+    async def _check_tools(self, provider: Provider) -> Check:
+        calls = (await self._ask(provider, _CALL, [])).tool_calls
+        if any(call.name == _PING.name and call.malformed is None for call in calls):
+            return Check("tools", "ok", "The model called a tool.")
+        summary = (
+            "The model's tool call was not usable." if calls else "The model was told to call a tool, and did not."
+        )
+        return Check("tools", "failed", summary, "Use a model that can call tools, and turn them on in its server.")
+
+    async def _check_cache(self, provider: Provider) -> Check:
+        await self._ask(provider, _LONG, [])
+        usage = (await self._ask(provider, _LONG, [])).usage
+        if usage is not None and usage.cache_read:
+            return Check(
+                "cache", "ok", f"A repeated request read {usage.cache_read:,} of {usage.input:,} tokens from it."
+            )
+        remedy = (
+            "Try again, as a cache can lag. If it stays so, the model's server or a proxy does not cache or report it."
+        )
+        return Check("cache", "warning", "A repeated request reported no cached tokens.", remedy)
+
+    async def _ask(self, provider: Provider, request: ModelRequest, words: list[str]) -> Reply:
+        settings = self._runtime.settings
+        reply = Reply(words.append, lambda _: None, lambda: None)
+        with trio.move_on_after(settings.stall_timeout):
+            await provider.stream(provider.encode(replace(request, thinking=settings.thinking)), reply)
+            return reply
+        remedy = "check the model's server, or raise --stall-timeout"
+        raise ModelError("timeout", f"The model gave no whole answer in {settings.stall_timeout:g} s; {remedy}.")
+
+
+def _write_and_erase(db: Connection) -> None:
+    """An update that changes nothing would never reach the disk."""
+    db.execute("INSERT INTO removed VALUES ('doctor')")
+    db.execute("DELETE FROM removed WHERE incarnation = 'doctor'")
+
+
+def _blame(layer: str, error: ModelError) -> Check:
+    ours, _, theirs = error.message.partition(" It said: ")
+    summary, _, remedy = ours.partition("; ")
+    remedy = remedy[:1].upper() + remedy[1:] if remedy else "Try again, then check the model's server."
+    status: Literal["warning", "failed"] = "warning" if layer == "cache" else "failed"
+    return Check(layer, status, summary.rstrip(".") + ".", remedy, theirs or error.raw)
