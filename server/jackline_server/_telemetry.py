@@ -31,7 +31,7 @@ class Span:
 
 
 class Sinks(NamedTuple):
-    count: Callable[[str, tuple[str, ...], float], None] | None = None
+    add: Callable[[str, tuple[str, ...], float], None] | None = None
     trace: Callable[[Span], AbstractContextManager[None]] | None = None
 
 
@@ -50,7 +50,7 @@ def log_fields() -> dict[str, str]:
 
 def count(metric: str, *labels: str, amount: float = 1) -> None:
     """Labels must come from a small set, and never from a peer or a model."""
-    if (add := sinks.get().count) is not None:
+    if (add := sinks.get().add) is not None:
         add(metric, labels, amount)
 
 

@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Check each layer from the settings to the model, and name the first that fails.
 
-    The server sends its model four requests, about 12,000 tokens in all. No server is started.
+    The server sends its model four requests, two of them with 22 KB of filler. No server is started.
 
     \b
     Example:
@@ -70,7 +70,7 @@ def _print_check(check: Check) -> None:
 
 def _print_conclusion(checkup: Checkup) -> None:
     if described := checkup.server or checkup.local:
-        rows = [
+        rows: list[tuple[str, ...]] = [
             (f"  {one_line(name)}", one_line(json.dumps(shown.value, ensure_ascii=False)), one_line(shown.source))
             for name, shown in described.settings.items()
             if shown.source != "default"
