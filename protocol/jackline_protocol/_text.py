@@ -17,9 +17,14 @@ def clean_text(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
+def saved_encoding(start: bytes) -> str:
+    """The encoding that a file's first four bytes announce."""
+    return next((name for mark, name in _MARKS if start.startswith(mark)), "utf-8-sig")
+
+
 def decode_saved_text(data: bytes) -> str:
     """The text of a file as editors and shells save it, with LF line ends. A `ValueError` names the cause."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    encoding = saved_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:

@@ -15,6 +15,7 @@ import trio
 
 from . import _telemetry
 from ._agent.hooks import Hooks
+from ._agent.imported import ImportedHistory
 from ._agent.runtime import NO_MODEL, Runtime
 from ._agent.service import Agent
 from ._agent.tools.base import Tool
@@ -39,6 +40,7 @@ from ._sessions.lifecycle import Lifecycle
 from ._sessions.probe import Probe
 from ._sessions.registry import Registry
 from ._sessions.services import Management, Receipts, Sessions
+from ._sessions.uploads import Uploads
 from ._settings import Settings
 from ._store import journal, tokens
 from ._store.database import Database
@@ -161,7 +163,8 @@ class Server:
             lifecycle = Lifecycle(store, registry, listing, host.tokens, self._runtime.check_new)
             host.tokens.load(await store.read(lambda db: tokens.since(db, store.first_epoch)))
             access = Access(host.tokens, lifecycle, self._consoles())
-            for service in (listing, Management(host, lifecycle), Sessions(lifecycle), Receipts(host), access):
+            sessions = Sessions(lifecycle, Uploads(store, registry, nursery, ImportedHistory))
+            for service in (listing, Management(host, lifecycle), sessions, Receipts(host), access):
                 host.provide(service)
             host.provide(Doctor(self._settings, self._sources, self._runtime, store, self._folder))
             nursery.start_soon(registry.sweep, await store.read(journal.removed_sessions))

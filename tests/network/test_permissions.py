@@ -48,6 +48,7 @@ ON_SERVER = [
     (SESSIONS, "get", ["missing"], "OV"),
     (SESSIONS, "create", [{"id": "other"}], "O"),
     (SESSIONS, "rename", ["mine", "name"], "O"),
+    (SESSIONS, "import", [{"entries": []}], "O"),
     (SESSIONS, "fork", [{"sessionId": "mine"}], "O"),
     (RECEIPTS, "resolve", ["once:a:key"], "Oo"),
 ]

@@ -43,10 +43,14 @@ class Change(Injected):
             raise TypeError("an entry needs a text `type`")
         entry_id = self._last_entry + len(self._rows) + 1
         fields.update(id=entry_id, time=now_ms())
+        self._add_row(fields)
+        return entry_id
+
+    def _add_row(self, fields: dict[str, Any]) -> None:
         if len(encode_nested(fields, _ENTRY_DEPTH)) > _MAX_ENTRY:
             raise ServiceError("limit_exceeded", f"an entry may hold at most {_MAX_ENTRY} bytes")
-        self._rows.append(EntryRow(entry_id, fields["type"], fields.get("runId"), msgspec.json.encode(fields).decode()))
-        return entry_id
+        body = msgspec.json.encode(fields).decode()
+        self._rows.append(EntryRow(fields["id"], fields["type"], fields.get("runId"), body))
 
     async def _commit(self, store: Store) -> None:
         def write(db: Connection) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import keyword
 import typing
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -76,10 +77,15 @@ def methods_of(service_class: type[Service]) -> dict[str, Method]:
     if not getattr(service_class, "service_id", None):
         raise TypeError(f"{service_class.__name__} needs a service_id")
     return {
-        name: Method(service_class.service_id, name, function)
+        _on_the_wire(name): Method(service_class.service_id, _on_the_wire(name), function)
         for name, function in inspect.getmembers_static(service_class, inspect.isfunction)
         if not name.startswith("_") and not hasattr(Service, name)
     }
+
+
+def _on_the_wire(name: str) -> str:
+    """A member that is named like a Python keyword is written with an underscore after it."""
+    return name[:-1] if name.endswith("_") and keyword.iskeyword(name[:-1]) else name
 
 
 class Hosted:

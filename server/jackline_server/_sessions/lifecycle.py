@@ -10,6 +10,7 @@ from .._hosting.change import Change, now_ms
 from .._hosting.errors import ServiceError
 from .._hosting.tokens import Tokens
 from .._store import journal, receipts
+from .._store.errors import SessionExists
 from .._store.journal import SessionRow
 from .._store.store import Store
 from .directory import SIZE, Directory
@@ -35,9 +36,22 @@ class Lifecycle:
             raise not_found()
         return row
 
-    def create(self, change: Change, session_id: str | None, name: str | None, settings: dict[str, Any]) -> SessionRow:
+    def create(
+        self,
+        change: Change,
+        session_id: str | None,
+        name: str | None,
+        settings: dict[str, Any],
+        incarnation: str | None = None,
+    ) -> SessionRow:
         change.append({"type": "config", "settings": self._check_settings(settings)})
-        return self._add(change, session_id, name)
+        return self._add(change, session_id, name, incarnation)
+
+    async def check_new(self, session_id: str | None, settings: dict[str, Any]) -> None:
+        """Refuse now what `create` would refuse later."""
+        self._check_settings(settings)
+        if session_id is not None and await self.store.read(lambda db: journal.find_session(db, session_id)):
+            raise SessionExists("a session with that id exists")
 
     def fork(self, change: Change, source: SessionRow, at: int, session_id: str | None, name: str | None) -> SessionRow:
         if at > source.last_entry:
@@ -62,9 +76,12 @@ class Lifecycle:
         change._afterwards.append(lambda: self.registry.removed(row.id, row.incarnation))
         change._afterwards.append(lambda: self.directory._remove(row.id, next(iter(next_oldest), None)))
 
-    def _add(self, change: Change, session_id: str | None, name: str | None) -> SessionRow:
+    def _add(
+        self, change: Change, session_id: str | None, name: str | None, incarnation: str | None = None
+    ) -> SessionRow:
+        incarnation = incarnation or secrets.token_hex(10)
         now, epoch, entries = now_ms(), self.store.epoch, change._rows
-        row = SessionRow(session_id or str(uuid.uuid4()), secrets.token_hex(10), name, now, now, entries[-1].id, epoch)
+        row = SessionRow(session_id or str(uuid.uuid4()), incarnation, name, now, now, entries[-1].id, epoch)
         change._incarnation = row.incarnation
         change._jobs.append(lambda db: journal.add_session(db, row))
         change._jobs.append(lambda db: journal.insert_entries(db, row.incarnation, epoch, entries))

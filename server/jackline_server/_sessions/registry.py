@@ -92,7 +92,15 @@ class Registry:
         gone = [name for name in removed if await _remove_folder(self._folder / name)]
         if gone:
             with suppress(StoreError):
+                for name in await self._store.read(lambda db: journal.with_entries(db, gone)):
+                    await self.discard_staged(name)
                 await self._store.write(lambda db: journal.forget_removed(db, gone))
+
+    async def discard_staged(self, incarnation: str) -> None:
+        """Delete what an unfinished import stored, a little at a time so that other work goes on."""
+        while await self._store.write(lambda db: journal.discard_staged(db, incarnation, 500)):
+            pass
+        await self._store.write(lambda db: journal.forget_removed(db, [incarnation]))
 
     async def drain(self) -> None:
         async def drain_session(slot: _Slot) -> None:

@@ -15,6 +15,7 @@ from .._hosting.service import Service, local, read, transactional
 from .._store import journal
 from .._store.journal import SessionRow
 from .lifecycle import Lifecycle
+from .uploads import Uploads
 
 _NO_CONTROLS = r"^[^\x00-\x1f\x7f-\x9f]*\Z"
 NewId = Annotated[str, Meta(min_length=1, max_length=200, pattern=_NO_CONTROLS)]
@@ -40,6 +41,13 @@ class Fork(_Options, frozen=True):
     at: Annotated[int, Meta(ge=1)] | None = None
     id: NewId | None = None
     name: Name | None = None
+
+
+class ImportPart(NewSession, frozen=True, kw_only=True):
+    entries: Annotated[list[dict[str, Any]], Meta(max_length=1000)]
+    upload: str | None = None
+    more: bool = False
+    source: Name = ""
 
 
 class Listing(_Options, frozen=True):
@@ -79,8 +87,9 @@ class Management(Service):
 class Sessions(Service):
     service_id = SESSIONS
 
-    def __init__(self, lifecycle: Lifecycle) -> None:
+    def __init__(self, lifecycle: Lifecycle, uploads: Uploads) -> None:
         self._lifecycle = lifecycle
+        self._uploads = uploads
 
     @read
     async def list(self, caller: Caller, listing: Listing = _FIRST_PAGE) -> dict[str, Any]:
@@ -111,6 +120,20 @@ class Sessions(Service):
     async def fork(self, change: Change, fork: Fork) -> dict[str, Any]:
         source = await self._lifecycle.find(fork.session_id)
         return self._describe(self._lifecycle.fork(change, source, fork.at or source.last_entry, fork.id, fork.name))
+
+    @transactional
+    async def import_(self, change: Change, part: ImportPart) -> dict[str, Any]:
+        """With `more`, returns the `upload` that the next part names. The last part makes the session."""
+        await self._lifecycle.check_new(part.id, part.settings or {})
+        upload = await self._uploads.receive(change, part.upload, part.entries)
+        if part.more:
+            self._uploads.keep(change, upload)
+            return {"upload": upload.incarnation}
+        self._uploads.claim(change, upload)
+        for entry in upload.history.closing(part.source, upload.stored + len(part.entries)):
+            change.append(entry)
+        row = self._lifecycle.create(change, part.id, part.name, part.settings or {}, upload.incarnation)
+        return self._describe(row)
 
     def _describe(self, row: SessionRow) -> dict[str, Any]:
         return self._lifecycle.directory._summary(row) | {

@@ -105,6 +105,33 @@ def insert_entries(db: Connection, incarnation: str, epoch: int, entries: Sequen
     )
 
 
+def stage_entries(db: Connection, incarnation: str, epoch: int, entries: Sequence[EntryRow]) -> None:
+    """Entries of a session that does not exist yet. It counts as removed, so that a crash leaves nothing for good."""
+    db.execute("INSERT INTO removed VALUES (?) ON CONFLICT DO NOTHING", (incarnation,))
+    insert_entries(db, incarnation, epoch, entries)
+
+
+def claim_entries(db: Connection, incarnation: str, staged: int) -> None:
+    last = db.execute("SELECT max(id) FROM entries WHERE incarnation = ?", (incarnation,)).fetchone()[0]
+    if (last or 0) != staged:
+        raise SessionGone("the upload has expired")
+    forget_removed(db, [incarnation])
+
+
+def with_entries(db: Connection, incarnations: Sequence[str]) -> list[str]:
+    query = "SELECT 1 FROM entries WHERE incarnation = ? LIMIT 1"
+    return [incarnation for incarnation in incarnations if db.execute(query, (incarnation,)).fetchone()]
+
+
+def discard_staged(db: Connection, incarnation: str, limit: int) -> int:
+    """Delete the last entries that no session has claimed. Returns how many."""
+    return db.execute(
+        "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries WHERE incarnation = ?1 ORDER BY id DESC"
+        " LIMIT ?2) AND EXISTS (SELECT 1 FROM removed WHERE incarnation = ?1)",
+        (incarnation, limit),
+    ).rowcount
+
+
 def copy_entries(db: Connection, source: str, incarnation: str, through: int) -> None:
     copied = db.execute(
         "INSERT INTO entries (incarnation, epoch, id, type, run, body)"

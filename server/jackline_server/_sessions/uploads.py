@@ -1,0 +1,117 @@
+"""Journals that arrive in parts. The parts are stored as they come, and belong to no session until the last."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Protocol
+
+import trio
+from msgspec import Meta, Struct
+
+from jackline_protocol._errors import ProtocolValidationError, convert
+
+from .._hosting.change import Change
+from .._hosting.errors import ServiceError
+from .._store import journal
+from .._store.errors import StoreError
+from .._store.store import Store
+from .registry import Registry
+
+MAX_UPLOADS = 64
+MAX_ENTRIES = 5_000_000
+PATIENCE = 600.0  # seconds from one part to the next
+_ENTRIES_PER_TURN = 50
+
+
+class History(Protocol):
+    """Judges one journal. It refuses with a `ServiceError` or a `ProtocolValidationError`."""
+
+    def admit(self, fields: dict[str, Any]) -> dict[str, Any]: ...
+
+    def closing(self, source: str, at: int) -> Sequence[Struct]: ...
+
+
+class _Stamp(Struct):
+    type: str
+    id: int
+    time: Annotated[int, Meta(ge=0, lt=253_370_764_800_000)]  # before the year 9999
+
+
+@dataclass(slots=True)
+class Upload:
+    history: History
+    incarnation: str = field(default_factory=lambda: secrets.token_hex(10))
+    stored: int = 0
+    waiting: bool = False  # for the next part. Otherwise `history` may be ahead of the store.
+    expiry: trio.CancelScope = field(default_factory=trio.CancelScope)
+
+
+class Uploads:
+    def __init__(
+        self, store: Store, registry: Registry, nursery: trio.Nursery, new_history: Callable[[], History]
+    ) -> None:
+        self._store = store
+        self._registry = registry
+        self._nursery = nursery
+        self._new_history = new_history
+        self._open: dict[str, Upload] = {}
+
+    async def receive(self, change: Change, upload_id: str | None, entries: Sequence[dict[str, Any]]) -> Upload:
+        """Check a part and put it in `change`. A refusal ends the upload."""
+        upload = self._begin() if upload_id is None else self._open.get(upload_id)
+        if upload is None or (upload_id is not None and not upload.waiting):
+            raise ServiceError("upload_not_found", "that upload was cut off or has expired; start the import again")
+        upload.waiting, upload.expiry.deadline = False, trio.current_time() + PATIENCE
+        change._last_entry = upload.stored
+        try:
+            for number, entry in enumerate(entries, upload.stored + 1):
+                _admit(change, upload.history, number, entry)
+                if number % _ENTRIES_PER_TURN == 0:
+                    await trio.lowlevel.checkpoint()
+        except BaseException:
+            upload.expiry.cancel()
+            raise
+        return upload
+
+    def keep(self, change: Change, upload: Upload) -> None:
+        """Store the part, to wait for more."""
+
+        def stored() -> None:
+            upload.stored, upload.waiting = upload.stored + len(change._rows), True
+
+        change._jobs.append(lambda db: journal.stage_entries(db, upload.incarnation, self._store.epoch, change._rows))
+        change._afterwards.append(stored)
+
+    def claim(self, change: Change, upload: Upload) -> None:
+        """The stored parts become a session's with this change."""
+        change._jobs.append(lambda db: journal.claim_entries(db, upload.incarnation, upload.stored))
+        change._afterwards.append(upload.expiry.cancel)
+
+    def _begin(self) -> Upload:
+        if len(self._open) >= MAX_UPLOADS:
+            raise ServiceError("limit_exceeded", f"{MAX_UPLOADS} imports are unfinished; try again in ten minutes")
+        upload = Upload(self._new_history())
+        self._open[upload.incarnation] = upload
+        self._nursery.start_soon(self._clear_up_after, upload)
+        return upload
+
+    async def _clear_up_after(self, upload: Upload) -> None:
+        with upload.expiry:
+            await trio.sleep_forever()
+        del self._open[upload.incarnation]
+        with suppress(StoreError):  # then the next start does it
+            await self._registry.discard_staged(upload.incarnation)
+
+
+def _admit(change: Change, history: History, number: int, entry: dict[str, Any]) -> None:
+    if number > MAX_ENTRIES:
+        raise ServiceError("limit_exceeded", f"an import holds at most {MAX_ENTRIES:,} entries")
+    try:
+        if (found := convert(entry, _Stamp).id) != number:
+            raise ServiceError("service_invalid_value", f"its id is {found}, so entries are missing or out of order")
+        change._add_row(history.admit(entry))
+    except ProtocolValidationError as error:
+        raise ServiceError("service_invalid_value", f"entry {number}: {error.reason}") from None
+    except ServiceError as error:
+        raise ServiceError(error.code, f"entry {number}: {error.message}") from None
