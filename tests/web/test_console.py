@@ -238,3 +238,18 @@ def test_a_restart_during_a_command_asks_for_a_verdict(site, visit):
     press(page, "It happened")
     expect(page.locator(".assistant")).to_have_text("Scripted answer.")
     expect(page.locator(".user")).to_have_text("Run it")
+
+
+def test_the_timeline_draws_each_turn_and_follows_the_run(site, visit):
+    failing = {"failures": [{"kind": "transient", "retryAfter": 0}], "usage": {"input": 600, "output": 7}}
+    session = site.start(call("read", path="<img src=x>") | failing)
+    page = visit(session, role="viewer")
+    page.get_by_role("link", name="Timeline").click()
+    expect(page.get_by_text("No steps yet.")).to_be_visible()
+    session.prompt("Look").wait()
+    expect(page.locator(".step b")).to_have_text(["failed attempt", "read", "answer"])
+    expect(page.locator(".step code").nth(1)).to_have_text('{"path":"<img src=x>"}')
+    bars = page.locator(".chart button")
+    assert bars.nth(1).bounding_box()["height"] == pytest.approx(bars.nth(2).bounding_box()["height"] / 2, abs=2)
+    page.get_by_role("button", name="Turn 1, step 2").click()
+    expect(page.get_by_text("600 in (0 cached), 7 out")).to_be_visible()

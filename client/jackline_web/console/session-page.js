@@ -4,13 +4,14 @@ import { Conversation } from "./conversation.js";
 import { fill, h, setText } from "./dom.js";
 import { STATUS, explain } from "./format.js";
 import { Shelf } from "./shelf.js";
+import { Timeline } from "./timeline.js";
 
 /** @import {Client, Session, State, Summary} from "./types.js" */
 /** @typedef {{client: Client, session: Session, shelf: Shelf | null, signal: AbortSignal}} ViewContext a viewer has no shelf */
 /** @typedef {{element: HTMLElement, show: (state: State, stale: boolean) => void, focus?: () => void}} View */
 
 /** The ways to look at a session. With more than one, the heading shows a tab for each. @type {Record<string, new (context: ViewContext) => View>} */
-const VIEWS = { Conversation };
+const VIEWS = { Conversation, Timeline };
 
 export class SessionPage {
   #title = h("h1");

@@ -9,8 +9,10 @@ import trio
 
 from jackline_protocol import _entries as e
 
+from .. import _telemetry
 from .._hosting.errors import log_failure
 from .._store.errors import StoreError
+from .capture import Capture
 from .models.base import ModelError, ModelRequest, Provider, Reply
 from .pacing import Pacer
 from .work import Work
@@ -62,9 +64,17 @@ class Attempt:
         return e.FailedAttempt(**self.facts(), kind=kind, error=error, raw_error=raw, purpose=self._request.purpose)
 
     async def make(self) -> None:
+        with _telemetry.model_call(self._provider.name, self._provider.model) as span:
+            await self._make()
+            failure = self.failure.kind if self.failure else "cancelled" if self.interrupted else None
+            _telemetry.model_call_ended(span, self.reply.usage, self.reply.finish, failure)
+
+    async def _make(self) -> None:
         body = self._provider.encode(self._request)
         self._request_hash = hashlib.sha256(body).hexdigest()
         self._work.live.begin(self._work.run.id, self._draft_id)
+        capture = Capture() if self._work.settings.capture_events else None
+        self.reply.on_event = capture.add if capture else None
         started = trio.current_time()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._watch)
@@ -78,6 +88,11 @@ class Attempt:
             self._latency = trio.current_time() - started
             nursery.cancel_scope.cancel()
         self.reply.usage = await self._work.runtime.priced(self._provider, self.reply.usage)
+        if capture:
+            try:
+                await trio.to_thread.run_sync(capture.save, self._work.session.folder, self._draft_id)
+            except OSError as error:  # the answer matters more than the evidence
+                log_failure("keeping a model's events", error)
 
     async def _stream(self, body: bytes) -> None:
         try:

@@ -19,7 +19,7 @@ from .._hosting.change import Change
 from .._hosting.errors import ServiceError, log_failure, over_limit
 from .._hosting.service import Service, read, transactional
 from .._hosting.session import Session
-from . import decisions, recovery
+from . import capture, decisions, recovery
 from .progress import Input, typed
 from .runner import Runner, admission
 from .runtime import Runtime
@@ -35,6 +35,7 @@ _DECISIONS = {
 }
 _NAME_LENGTH = 60
 _RETRY_STEP = 5.0
+_DraftId = Annotated[str, Meta(pattern=r"^[0-9a-f]{1,64}$")]
 _Images = Annotated[list[e.Image], Meta(max_length=100)]
 
 
@@ -160,6 +161,12 @@ class Agent(Service):
             answer = None if end.answer is None else await self._work.read(end.answer)
         facts = {key: value for key, value in msgspec.to_builtins(end).items() if key in blank}
         return report | facts | {"status": "ended", "text": answer.text if isinstance(answer, e.Assistant) else ""}
+
+    @read
+    async def events(self, caller: Caller, draft_id: _DraftId) -> list[dict[str, Any]] | None:
+        """A model call's raw events. Null if they were not captured, or are no longer kept."""
+        async with caller.large_response():
+            return await trio.to_thread.run_sync(capture.load, self._session.folder, draft_id)
 
     async def on_open(self) -> None:
         progress = self._work.progress

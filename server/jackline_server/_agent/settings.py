@@ -46,6 +46,7 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     ] = None
     compact_at: Annotated[_Share, about("The share of the window at which the context is compacted.")] = 0.8
     pinned: Annotated[_Pinned, about("A constraint that the model always sees word for word.")] = []
+    capture_events: Annotated[bool, about("Keep the raw events of a session's latest model calls.")] = False
     max_prompt_bytes: Annotated[int, Meta(ge=1, le=15 * MIB), about("Bytes in a prompt with its images.")] = 8 * MIB
     max_queued: Annotated[int, Meta(ge=1, le=200), about("Inputs that wait in a session.")] = 100
     max_tool_output: Annotated[int, Meta(ge=1024), about("Bytes of a tool's output that the model gets.")] = 32 * 1024
@@ -55,6 +56,7 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
 _OF_A_SESSION = (
     "workspace", "model", "context_window", "approve", "max_turns", "stall_timeout", "max_retries", "max_tool_calls",
     "max_tool_errors", "max_tokens", "max_cost", "max_time", "max_output_tokens", "compact_at", "pinned", "thinking",
+    "capture_events",
 )  # fmt: skip
 _Overrides = msgspec.defstruct(
     "Overrides",

@@ -50,21 +50,30 @@ class Recorder:
         self.takes: list[Take] = []
         self._run_id, self._last_step = run_id, steps
         self._step = 0
+        self._stepless_run: str | None = None
         self._cut = False
-        self._settings: dict[str, Any] = {}
+        self.settings: dict[str, Any] = {}
         self._tools: list[dict[str, Any]] = []
         self._open: dict[str, Exchange] = {}
 
     def feed(self, entries: Iterable[dict[str, Any]]) -> None:
         for entry in typed(entries):
             first = self._step + 1
-            self._step += _steps_in(entry)
+            self._count(entry)
             if isinstance(entry, e.Config):
-                self._settings = self._settings | entry.settings
+                self.settings = self.settings | entry.settings
             elif isinstance(entry, e.Preamble):
                 self._tools = entry.tools
             if self._run_id in (None, entry.run_id):
                 self._keep(entry, first)
+
+    def _count(self, entry: e.AgentEntry) -> None:
+        """As the trace does: the end of a run that had no step is one."""
+        if isinstance(entry, e.RunStart):
+            self._stepless_run = entry.run_id
+        elif isinstance(entry, e.ModelCall) or (isinstance(entry, e.RunEnd) and entry.run_id == self._stepless_run):
+            self._step += max(1, len(getattr(entry, "tool_calls", ())))
+            self._stepless_run = None
 
     def _wanted(self, step: int) -> bool:
         return self._last_step is None or step <= self._last_step
@@ -75,7 +84,7 @@ class Recorder:
             if self._wanted(step):
                 if take is not None:
                     take.stop_reason = "complete"
-                self.takes.append(Take(entry.run_id, entry, self._settings, self._tools))
+                self.takes.append(Take(entry.run_id, entry, self.settings, self._tools))
             return
         if take is None:
             return
@@ -115,10 +124,6 @@ def script_from(
     return recorder.script()
 
 
-def _steps_in(entry: e.AgentEntry) -> int:
-    return max(1, len(entry.tool_calls)) if isinstance(entry, e.Assistant) else 0
-
-
 def _turn(entry: e.Assistant, calls: list[e.ToolCall], failures: list[dict[str, Any]]) -> dict[str, Any]:
     usage = entry.usage or e.Usage()
     counts = (usage.input, usage.output, usage.cache_read, usage.cache_write, usage.reasoning)
@@ -126,7 +131,11 @@ def _turn(entry: e.Assistant, calls: list[e.ToolCall], failures: list[dict[str, 
         "text": entry.text,
         "thinking": "".join(thought.text for thought in entry.thinking),
         "toolCalls": [
-            {"id": call.id, "name": call.name, "arguments": call.arguments if call.malformed is None else call.malformed}
+            {
+                "id": call.id,
+                "name": call.name,
+                "arguments": call.arguments if call.malformed is None else call.malformed,
+            }
             for call in calls
         ],
         "finish": entry.finish if entry.finish in ("length", "refused") else None,

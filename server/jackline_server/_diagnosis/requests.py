@@ -130,7 +130,9 @@ def _said(message: Message) -> tuple[str, str]:
     if isinstance(message, AssistantMessage):
         lines = [f"[thinking] {thought.text}" for thought in message.thinking] + [message.text]
         for call in message.tool_calls:
-            lines.append(f"[call {call.id}] {call.name} {call.malformed or msgspec.json.encode(call.arguments).decode()}")
+            lines.append(
+                f"[call {call.id}] {call.name} {call.malformed or msgspec.json.encode(call.arguments).decode()}"
+            )
         return "assistant", "\n".join(filter(None, lines))
     images = [f"[{image.mime_type}, {len(image.data):,} characters of base64]" for image in message.images]
     return "user", "\n".join([message.text, *images])

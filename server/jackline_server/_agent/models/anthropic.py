@@ -56,7 +56,7 @@ class AnthropicProvider(Provider):
         return msgspec.json.encode(body | {"messages": turns})
 
     async def stream(self, body: bytes, reply: Reply) -> None:
-        await self._endpoint.post(body, MessageReader(reply))
+        await self._endpoint.post(body, MessageReader(reply), reply.on_event)
 
     async def aclose(self) -> None:
         await self._endpoint.aclose()

@@ -92,6 +92,7 @@ class Reply:
     usage: Usage | None = None
     finish: Finish | None = None
     raw_stop_reason: str | None = None
+    on_event: Callable[[str, str], None] | None = None  # gets each raw event's name and data, with no key in them
 
 
 class Provider(abc.ABC):

@@ -55,7 +55,7 @@ class OpenAIProvider(Provider):
     async def stream(self, body: bytes, reply: Reply) -> None:
         reader = ChatReader(reply)
         try:
-            await self._endpoint.post(body, reader)
+            await self._endpoint.post(body, reader, reply.on_event)
         finally:
             reader.keep_thinking()
 

@@ -3,7 +3,7 @@
 import ipaddress
 import math
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import SplitResult, urlsplit
@@ -64,9 +64,14 @@ class Endpoint:
         self._client: httpx2.AsyncClient | None = None
         self._opening = trio.Lock()
 
-    async def post(self, body: bytes, reader: Reader) -> None:
+    async def post(self, body: bytes, reader: Reader, on_event: Callable[[str, str], None] | None = None) -> None:
+        def take(name: str, data: str) -> None:
+            if on_event:
+                on_event(self._scrub(name, len(name)), self._scrub(data, _MAX_EVENT_BYTES))
+            reader.read_event(name, data)
+
         try:
-            reader.end(await self._exchange(body, reader))
+            reader.end(await self._exchange(body, reader, take))
             return
         except ModelError as error:
             message = " ".join(self._scrub(error.message, _MAX_MESSAGE_CHARS).split())
@@ -79,7 +84,7 @@ class Endpoint:
         if client:
             await client.aclose()
 
-    async def _exchange(self, body: bytes, reader: Reader) -> ModelError:
+    async def _exchange(self, body: bytes, reader: Reader, take: Callable[[str, str], None]) -> ModelError:
         """Feed `reader`. Returns what to blame if its reply proves unfinished."""
         async with self._opening:
             client = self._client = self._client or await trio.to_thread.run_sync(self._open)
@@ -89,7 +94,7 @@ class Endpoint:
         url, server = self._parts.geturl(), self._parts.netloc
         try:
             async with client.sse(url, method="POST", content=body, max_event_size=_MAX_EVENT_BYTES) as events:
-                await _read(events, reader)
+                await _read(events, reader, take)
         except httpx2.SSEError:
             raise too_large() from None
         except httpx2.InvalidURL as error:
@@ -129,7 +134,7 @@ class Endpoint:
         return clean_text(text[:limit]).replace("\0", "\ufffd") + ("…" if len(text) > limit else "")
 
 
-async def _read(events: "httpx2.EventSource", reader: Reader) -> None:
+async def _read(events: "httpx2.EventSource", reader: Reader, take: Callable[[str, str], None]) -> None:
     response = events.response
     if not response.is_success:
         body = await _read_up_to(response, _MAX_ERROR_BYTES)
@@ -138,14 +143,14 @@ async def _read(events: "httpx2.EventSource", reader: Reader) -> None:
         body = await _read_up_to(response, _MAX_EVENT_BYTES)
         if len(body) > _MAX_EVENT_BYTES:
             raise too_large()
-        reader.read_event("body", body.decode("utf-8-sig", "replace"))
+        take("body", body.decode("utf-8-sig", "replace"))
         return
     response.encoding = "utf-8"
     with trio.CancelScope() as scope:
         waiting_since = -math.inf
         async for event in events:
             waited = trio.current_time() - waiting_since
-            reader.read_event(event.event, event.data)
+            take(event.event, event.data)
             # Reading on for a moment saves the connection for the next request, and keeps what follows an error.
             if reader.settled and scope.deadline == math.inf:
                 scope.relative_deadline = _LINGER_SECONDS

@@ -1,0 +1,150 @@
+"""Playing a recording on a private server, and comparing what happens with what was recorded."""
+
+import os
+import shutil
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+import jackline
+from jackline_protocol._services import AGENT
+from jackline_server import Server, Settings
+from jackline_server._diagnosis.recorded import RecordedModel, RecordedTools, call_key
+from jackline_server._diagnosis.replay import RECORDING_ENDS, Exchange, Recorder, Take
+from jackline_testing._servers import prepare, running
+
+from ._journal import pages
+
+_LIMITS = ("maxTurns", "maxRetries", "maxToolCalls", "maxToolErrors", "maxTokens")
+_FOR_A_MODEL = ("maxCost", "maxTime", "maxOutputTokens", "thinking", "compactAt", "pinned")
+
+
+@dataclass(frozen=True)
+class Layers:
+    """What is real in a replay. The rest comes from the recording."""
+
+    live: Path | None  # the folder to copy
+    model: str | None
+    base_url: str | None
+    allow_new: bool
+
+
+class _Stage(Server):
+    def cast(self, model: RecordedModel | None, tools: RecordedTools) -> None:
+        runtime = self._runtime
+        runtime.toolbox = tools
+        if model is not None:
+            runtime._providers[runtime.settings.model or ""] = model
+
+
+async def replay(recording: Recorder, in_force: dict[str, Any], layers: Layers, folder: Path) -> list[dict[str, Any]]:
+    """A report for each take. `in_force` has the recorded session's settings, and `folder` is empty."""
+    script, work, recorded_in = prepare(folder, [{}]), folder / "work", in_force["workspace"]
+    if layers.live:
+        _copy(layers.live, work)
+    settings = Settings(
+        listen=[str(folder / "s.sock")],
+        data=str(folder / "data"),
+        workspace=str(work),
+        model=layers.model or script,
+        base_url=layers.base_url,
+        approve="all",
+        # A recorded result was shortened once already.
+        max_tool_output=Settings().max_tool_output if layers.live else 2**24,
+    )
+    stage, reports, answers, seen = _Stage(settings), [], 0, 0
+    names = _LIMITS + _FOR_A_MODEL if layers.model else _LIMITS
+    async with running(stage), jackline.connect(stage.urls[0]) as client:
+        session = await client.create_session("replay")
+        for take in recording.takes:
+            moved = (take.settings.get("workspace") or recorded_in, str(work))
+            tools = RecordedTools(take, live=bool(layers.live), allow_new=layers.allow_new, moved=moved)
+            stage.cast(None if layers.model else RecordedModel(take, answers), tools)
+            # A setting that a session changed later did not hold yet.
+            later = dict.fromkeys(recording.settings)
+            chosen = in_force | later | take.settings
+            await session.call(AGENT, "configure", {name: chosen.get(name) for name in names})
+            error = await _play(session, take)
+            again = Recorder()
+            async for page in pages(session, after=seen):
+                again.feed(page)
+                seen = page[-1]["id"]
+            answers += len(again.takes[0].turns)
+            reports.append(_compare(take, again.takes[0], error, moved))
+    return reports
+
+
+def _copy(source: Path, copy: Path) -> None:
+    source = source.resolve()
+    if copy.is_relative_to(source):
+        raise ValueError(f"{source} holds the scratch folder itself; name the project's own folder")
+
+    def special(parent: str, names: list[str]) -> list[str]:
+        paths = [Path(parent, name) for name in names]
+        return [path.name for path in paths if not (path.is_symlink() or path.is_file() or path.is_dir())]
+
+    shutil.copytree(source, copy, symlinks=True, ignore=special, dirs_exist_ok=True)
+    for link in [path for path in copy.rglob("*") if path.is_symlink()]:
+        if (target := Path(os.path.realpath(link))).is_relative_to(source):  # it would lead back to the original
+            link.unlink()
+            link.symlink_to(copy / target.relative_to(source))
+
+
+async def _play(session: jackline.Session, take: Take) -> str | None:
+    prompt = {"text": take.prompt.text, "images": msgspec.to_builtins(take.prompt.images)}
+    run_id = (await session.call(AGENT, "prompt", prompt))["runId"]
+    answered = set()
+    async with await session.transcript() as transcript:
+        async for state in transcript:
+            for question in state["questions"]:
+                if question["questionId"] not in answered:
+                    answered.add(question["questionId"])
+                    reply = (await session.entry(question["id"]))["text"]
+                    await session.answer(question["questionId"], "reply", reply)
+            if state["status"] == "idle":
+                break
+    return (await session.run(run_id).wait()).error
+
+
+def _compare(recorded: Take, played: Take, error: str | None, moved: tuple[str, str]) -> dict[str, Any]:
+    ran_out = error is not None and RECORDING_ENDS in error
+    same_calls: dict[str, deque[Exchange]] = defaultdict(deque)
+    for exchange in recorded.exchanges:
+        same_calls[call_key(exchange.call)].append(exchange)
+    differences = []
+    for exchange in played.exchanges:
+        now = _told(exchange).replace(moved[1], moved[0])
+        if not (waiting := same_calls[call_key(exchange.call)]):
+            differences.append(_difference(None, "a new call", "", _called(exchange)))
+        elif (before := waiting.popleft()).result is not None and _told(before) != now:
+            differences.append(_difference(before.step, f"the result of {before.call.name}", _told(before), now))
+    for missed in sorted((each for left in same_calls.values() for each in left), key=lambda each: each.step):
+        differences.append(_difference(missed.step, "a call that was not made", _called(missed), ""))
+    if not ran_out and recorded.stop_reason not in (None, played.stop_reason):
+        differences.append(_difference(None, "the stop reason", recorded.stop_reason or "", played.stop_reason or ""))
+    return {
+        "runId": recorded.run_id,
+        "recordedStopReason": recorded.stop_reason,
+        "stopReason": "end_of_recording" if ran_out else played.stop_reason,
+        "error": None if ran_out else error,
+        "turns": len(played.turns),
+        "toolCalls": len(played.exchanges),
+        "text": played.answer,
+        "differences": differences,
+    }
+
+
+def _difference(step: int | None, what: str, recorded: str, replayed: str) -> dict[str, Any]:
+    return {"step": step, "what": what, "recorded": recorded, "replayed": replayed}
+
+
+def _told(exchange: Exchange) -> str:
+    return "" if exchange.result is None else "Error: " * exchange.result.is_error + exchange.result.text
+
+
+def _called(exchange: Exchange) -> str:
+    call = exchange.call
+    return f"{call.name} {call.malformed or msgspec.json.encode(call.arguments).decode()}"

@@ -1,0 +1,98 @@
+"""Stand-ins for the model and the tools, which play one take of a recording."""
+
+import json
+import re
+from collections import defaultdict, deque
+from typing import Any, NamedTuple
+
+import msgspec
+
+from jackline_protocol._entries import ToolCall
+
+from .._agent.models.base import ToolSpec
+from .._agent.models.script import ScriptProvider
+from .._agent.tools.base import CallContext, Outcome, Tool, ToolError, Verification
+from .._agent.tools.toolbox import ASK_HUMAN, Toolbox
+from .replay import RECORDING_ENDS, Exchange, Take
+
+
+class RecordedModel(ScriptProvider):
+    """Plays a take in a session that holds `answers` already."""
+
+    def __init__(self, take: Take, answers: int) -> None:
+        super().__init__([*take.script(), {"failures": [{"kind": "fatal", "message": RECORDING_ENDS}]}])
+        self.model = "recording"
+        self._answers = answers
+
+    def _turn(self, index: int) -> Any:
+        return super()._turn(index - self._answers)
+
+
+class _Playback(Tool[Exchange]):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    async def run(self, context: CallContext, arguments: Exchange) -> Outcome:
+        assert (result := arguments.result) is not None
+        found = result.verification
+        return Outcome(
+            result.text,
+            is_error=result.is_error,
+            effect_unknown=result.effect_unknown,
+            diff=result.diff,
+            verification=found and Verification(source=found.source, answer=found.answer, confirmed=found.confirmed),
+        )
+
+
+class RecordedTools(Toolbox):
+    """Offers the recorded tools, and answers each call with the result that the same call had.
+
+    With `live`, built-in tools really run, except for a call that did not run in the recording, such as a denied one.
+    `moved` is the recorded workspace and its copy.
+    """
+
+    def __init__(self, take: Take, *, live: bool, allow_new: bool, moved: tuple[str, str]) -> None:
+        super().__init__([])
+        self._builtin = Toolbox([])
+        self._live = dict(self.tools) if live else {}
+        self._allow_new, self._moved = allow_new, moved
+        self.specs = [ToolSpec(**tool) for tool in take.tools] or self.specs
+        names = [spec.name for spec in self.specs] + [exchange.call.name for exchange in take.exchanges]
+        self.tools = {name: _Playback(name) for name in names} | self._live
+        self._waiting: dict[str, deque[Exchange]] = defaultdict(deque)
+        for exchange in take.exchanges:
+            self._waiting[call_key(exchange.call)].append(exchange)
+
+    def check(self, call: ToolCall) -> Any:
+        waiting = self._waiting[call_key(call)]
+        exchange = waiting.popleft() if waiting else None
+        may_run = exchange.started if exchange else self._allow_new or self.only_reads(call.name)
+        if may_run and call.name in self._live:
+            return self._builtin.check(_relocated(call, *self._moved))
+        if exchange is None or exchange.result is None:
+            raise ToolError("The recording holds no result for this call, and it was not run.")
+        if call.name == ASK_HUMAN and not exchange.result.is_error:
+            return _Asked(exchange.result.text)
+        if not exchange.started or call.name == ASK_HUMAN:
+            raise ToolError(exchange.result.text)
+        return exchange
+
+
+class _Asked(NamedTuple):
+    question: str  # the recorded reply, which whoever drives the replay gives back
+
+
+def call_key(call: ToolCall) -> str:
+    return json.dumps([call.name, call.arguments, call.malformed], sort_keys=True)
+
+
+def _relocated(call: ToolCall, old: str, new: str) -> ToolCall:
+    """Or an absolute path would reach the original. The name must end there: /work is not in /workshop."""
+    path = re.compile(rf"(?<![\w./-]){re.escape(old)}(?![\w.-])")
+    arguments = {
+        name: path.sub(lambda _: new, value)
+        if old and name in ("path", "command") and isinstance(value, str)
+        else value
+        for name, value in call.arguments.items()
+    }
+    return msgspec.structs.replace(call, arguments=arguments)
