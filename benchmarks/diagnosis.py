@@ -1,87 +1,68 @@
-"""CPU time and peak memory of import, export, trace and diagnose, for sessions of 10,000 and 100,000 entries.
+"""CPU time and peak memory of `trace` and `diagnose`, on sessions of 10,000 and 100,000 entries.
 
 Run from the repository's root: python -m benchmarks.diagnosis
 
-One run of the scripted model, with real tools, is repeated under new ids to make each session.
+Each session is one real scripted run, copied over and over. The figures are the command's, start-up included.
 """
 
-import json
-import os
+import resource
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
+import time
+from contextlib import suppress
+
+import psutil
 
 import jackline.sync
-from tests.support.servers import ServerProcess
-
-from ._measure import cpu_seconds
+from jackline_server import Change, Service, Session, transactional
+from jackline_testing import ServerThread
 
 SIZES = (10_000, 100_000)
-MOST_TIME, MOST_MEMORY = 15.0, 1.5  # for ten times the entries
-READ = {"name": "read", "arguments": {"path": "notes.txt"}}
-SCRIPT = [{"text": "I will read the notes.", "toolCalls": [READ]}, {"text": "They say little. " * 20}]
-COMMANDS = (["export"], ["export", "--format", "html"], ["trace"], ["diagnose"])
+SCRIPT = [{"toolCalls": [{"name": "list"}]}, {"text": "A short scripted answer."}]
 
 
-def one_run(server: ServerProcess) -> list[dict]:
-    (server.work / "notes.txt").write_text("A line of notes.\n" * 40)
-    with jackline.sync.connect(server.url) as client:
-        session = client.create_session()
-        assert session.prompt("Read the notes.").wait().stop_reason == "complete"
-        return [entry for entry in session.history(whole=True).entries if entry["type"] not in ("config", "preamble")]
+class Filler(Service):
+    service_id = "benchmark.filler"
+
+    def __init__(self, session: Session) -> None:
+        pass
+
+    @transactional
+    def add(self, change: Change, entries: list[dict]) -> None:
+        for entry in entries:
+            change.append(entry)
 
 
-def write_export(path: Path, run: list[dict], size: int) -> None:
-    with path.open("w") as file:
-        print(json.dumps({"type": "jackline.session", "version": 1}), file=file)
-        for index in range(size):
-            repeat, place = divmod(index, len(run))
-            entry = run[place] | {"id": index + 1, "runId": f"run-{repeat}"}
-            if "callId" in entry:
-                entry["callId"] = f"call-{repeat}"
-            if "toolCalls" in entry:
-                entry["toolCalls"] = [call | {"id": f"call-{repeat}"} for call in entry["toolCalls"]]
-            if "answer" in entry:
-                entry["answer"] = index
-            print(json.dumps(entry), file=file)
+def fill(session: jackline.sync.Session, size: int) -> None:
+    session.prompt("A short prompt.").wait()
+    run = [entry for entry in session.history(after=0).entries if entry["type"] not in ("config", "queued")]
+    for batch in range(size // len(run) // 100 + 1):
+        copies = [entry | {"runId": f"{batch}-{copy}"} for copy in range(100) for entry in run]
+        session.call(Filler.service_id, "add", copies)
 
 
-def measure(server: ServerProcess, *arguments: str) -> tuple[float, float]:
-    """CPU seconds of the command and the server together, and the command's peak memory in MiB."""
-    before = cpu_seconds(server.process.pid)
-    command = [sys.executable, "-m", "jackline_cli", *arguments, "--server", server.url]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, arguments
-    seconds = usage.ru_utime + usage.ru_stime + cpu_seconds(server.process.pid) - before
-    return seconds, usage.ru_maxrss / (1024**2 if sys.platform == "darwin" else 1024)
-
-
-def row(name: str, small: tuple[float, float], large: tuple[float, float]) -> bool:
-    met = large[0] <= MOST_TIME * small[0] and large[1] <= MOST_MEMORY * small[1]
-    cells = " | ".join(f"{seconds:.1f} s, {memory:.0f} MiB" for seconds, memory in (small, large))
-    print(f"| `{name}` | {cells}{'' if met else ' **missed**'} |", flush=True)
-    return met
+def measure(*arguments: str) -> tuple[float, float]:
+    before, peak = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), 0
+    process = psutil.Popen([sys.executable, "-m", "jackline_cli", *arguments], stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    assert process.returncode == 0
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, peak / 2**20
 
 
 def main() -> int:
-    print(f"| Command | {SIZES[0]:,} entries | {SIZES[1]:,} entries |\n|---|---|---|", flush=True)
-    with (
-        tempfile.TemporaryDirectory(prefix="jl-", dir="/tmp") as name,
-        ServerProcess(Path(name), script=SCRIPT) as server,
-    ):
-        run, path, imports = one_run(server), Path(name, "session.jsonl"), []
+    missed = False
+    with ServerThread(SCRIPT, services=[Filler]) as server, jackline.sync.connect(server.url) as client:
         for size in SIZES:
-            write_export(path, run, size - size % len(run))
-            imports.append(measure(server, "import", str(path), "--session", str(size), "--json"))
-            with jackline.sync.connect(server.url) as client:
-                client.session(str(size)).configure(max_turns=200)  # stores a checkpoint, as a session in use has
-        met = [row("import", *imports)]
-        for command in COMMANDS:
-            met.append(row(" ".join(command), *(measure(server, *command, str(size)) for size in SIZES)))
-    return not all(met)
+            fill(client.create_session(str(size)), size)
+        for command in ("trace", "trace --cost", "diagnose"):
+            short, long = (measure(*command.split(), str(size), "--server", server.url) for size in SIZES)
+            print(f"{command}: {short[0]:.1f} s and {short[1]:.0f} MiB, then {long[0]:.1f} s and {long[1]:.0f} MiB")
+            missed |= long[0] > 12 * short[0] or long[1] > 1.25 * short[1]
+    print("goal: ten times the entries take at most 12 times the time and 1.25 times the memory")
+    return missed
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ _TOO_OFTEN = 3
 _FILE_READS = ("read", "list", "search")
 _READ_NAME = re.compile(r"(?i:get|read|list|search|find|check|verify|fetch|show|query|poll|look)|.*[sS]tatus$")
 _UNSETTLED = re.compile(
-    r"""^\W*(accepted|queued|pending)\b|\b202 accepted\b|\b(status|state)["']?\s*[:=]\s*["']?(accepted|queued|pending)"""
+    r"""^\W*(accepted|queued|pending)\b|\b202 accepted\b"""
+    r"""|\b(status|state)["']?\s*[:=]\s*["']?(accepted|queued|pending)"""
     r"|\b(request|cancellation|job|order) (was |is )?(accepted|queued|pending)\b",
     re.IGNORECASE,
 )
@@ -141,14 +142,16 @@ class ToolFailures(Rule):
 
 class Repeats(Rule):
     def __init__(self) -> None:
-        self._outcomes: dict[Any, tuple[Step, int]] = {}
+        self._seen: dict[Any, bool] = {}
+        self._outcomes: dict[Any, tuple[Step, int]] = {}  # since the last call that gave something new
 
     def see_result(self, step: Step) -> Iterator[Finding]:
-        if step.diff:  # after a change, looking again makes sense
-            self._outcomes.clear()
         if _reads(step) and _says_unsettled(step):  # polling
             return
         key = (_call(step), step.output_hash)
+        if key not in self._seen:
+            self._outcomes.clear()
+            _keep(self._seen, key, True)
         second, count = self._outcomes.get(key, (step, 0))
         _keep(self._outcomes, key, (_light(step) if count < 2 else second, count + 1))
         if count + 1 == _TOO_OFTEN:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, get_args
 
@@ -176,7 +175,7 @@ class Tracer:
                 return "the list of tools"
             for old, new in ((before.system, now.system), (before.situation, now.situation)):
                 if old != new:
-                    at = max(0, len(os.path.commonprefix([old, new])) - 20)
+                    at = max(0, _first_difference(old, new) - 20)
                     return f"the system prompt, where {old[at : at + 60]!r} became {new[at : at + 60]!r}"
             if before.thinking != now.thinking:
                 return "the thinking setting"
@@ -214,6 +213,10 @@ class Tracer:
         for step in self._held:
             step.next = following
         return self.finish()
+
+
+def _first_difference(old: str, new: str) -> int:
+    return next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 
 def _digest(text: str) -> str:

@@ -1,0 +1,74 @@
+import hashlib
+import tracemalloc
+
+from jackline_server import Verification, tool
+from jackline_server._diagnosis.cost import Ledger
+from jackline_server._diagnosis.diagnose import Diagnoser
+from jackline_server._diagnosis.trace import Tracer
+
+from .traced import DONE, call, playing, used
+
+
+@tool(verify=lambda: Verification(source="the board", answer="present", confirmed=True))
+def post(text: str) -> str:
+    """Post a note."""
+    return text
+
+
+def test_a_step_has_its_decision_its_result_and_what_followed():
+    both = {"toolCalls": [{"name": "post", "arguments": {"text": text}, "id": "same"} for text in ("a", "bc")]}
+    script = [used(both, 900, 100), DONE | {"failures": [{"kind": "transient", "retryAfter": 0}]}]
+    with playing(script, tools=[post]) as played:
+        first, second, failed, last = steps = played.prompt().json("trace")
+        assert played.json("trace", "--step", "2") == [second]
+        missing = played.run("trace", "--step", "5")
+    assert (missing.exit_code, "this session has 4" in missing.output) == (2, True)
+    assert [(step["number"], step["turn"], step["kind"], step["next"]) for step in steps] == [
+        (1, 1, "tool", "answer"),
+        (2, 1, "tool", "answer"),
+        (3, 2, "failed_attempt", "answer"),
+        (4, 2, "answer", "stop"),
+    ]
+    assert (first["prompt"], first["usage"]["cacheRead"], second["usage"]) == ("Do the job", 100, None)
+    assert (second["input"], second["outputSize"]) == ({"text": "bc"}, 2)
+    assert second["outputHash"] == hashlib.sha256(b"bc").hexdigest()
+    assert first["inputDigest"] != second["inputDigest"]
+    assert second["verification"] == {"source": "the board", "answer": "present", "confirmed": True}
+    assert first["time"] <= first["startedAt"] <= first["endedAt"]
+    assert (failed["finish"], last["rawStopReason"], last["stopReason"]) == ("transient", "stop", "complete")
+
+
+def test_a_step_is_one_line_and_text_stays_text():
+    nasty = "a\nb\x1b[2J\u202e"
+    with playing([call("post", text=nasty), {"text": nasty}], tools=[post]) as played:
+        lines, whole = played.prompt().run("trace").output, played.run("trace", "--step", "2").output
+    heading, posted, answered = lines.splitlines()
+    assert "scripted" in heading
+    assert "verified by the board" in posted
+    assert "END complete" in answered
+    assert "\\x1b[2J" in whole
+    assert not {"\x1b", "\u202e"} & set(lines + whole)
+
+
+def test_memory_stops_growing_in_a_long_run():
+    tracer, ledger, diagnoser = Tracer(), Ledger(), Diagnoser()
+
+    def feed(**entry):
+        entry["runId"] = "r"
+        assert diagnoser.feed(entry) == []
+        for step in tracer.feed(entry):
+            ledger.feed(step)
+
+    def held_after(numbers):
+        for n in numbers:
+            feed(type="assistant", finish="tool_calls", toolCalls=[{"id": f"{n}", "name": "t", "arguments": {"n": n}}])
+            feed(type="tool_result", id=n + 1, callId=f"{n}", tool="t", text="fine")
+        return tracemalloc.get_traced_memory()[0]
+
+    feed(type="run_start")
+    tracemalloc.start()
+    try:
+        early, late = held_after(range(700)), held_after(range(700, 1700))
+    finally:
+        tracemalloc.stop()
+    assert late < 1.3 * early
