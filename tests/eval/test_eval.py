@@ -1,12 +1,18 @@
 """`jackline eval` as its user runs it. Every model here is scripted."""
 
 import json
+import os
 import re
+import signal
+import subprocess
+import sys
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
 import msgspec
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -160,3 +166,17 @@ def test_a_draft_of_a_failed_run_fails_in_the_same_way(task):
         draft = run("--from", "night", "--server", server.url).stdout
     assert tomllib.loads(draft)["prompt"] == prompt and "\x1b" not in draft
     assert problems(task(draft), "--script", "recorded")[0].startswith("trace: stopped as max_turns")
+
+
+def test_an_interrupt_ends_the_models_command(task, tmp_path):
+    os.mkfifo(tmp_path / "pid")
+    call = f'{{ name = "bash", arguments.command = "echo $$ > {tmp_path}/pid; exec sleep 60" }}'
+    path = task(f'prompt = "x"\nscripts.solution = [{{ toolCalls = [{call}] }}]')
+    # A test run in the background hands down an ignored SIGINT.
+    start = "import signal, jackline_cli; signal.signal(2, signal.default_int_handler); jackline_cli.main()"
+    with subprocess.Popen([sys.executable, "-c", start, "eval", path]) as process:
+        sleeper = psutil.Process(int((tmp_path / "pid").read_text()))
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    with suppress(psutil.NoSuchProcess):
+        assert sleeper.status() == psutil.STATUS_ZOMBIE
