@@ -68,7 +68,7 @@ def test_live_tools_leave_the_original_alone_and_skip_what_was_denied(tmp_path):
 
 
 def test_runs_end_as_they_did_and_steps_are_those_of_the_trace():
-    two = {"toolCalls": [{"name": "ls"}, {"name": "nope", "arguments": "{bad"}]}
+    two = {"toolCalls": [{"name": "read", "arguments": {"path": "absent"}}, {"name": "nope", "arguments": "{bad"}]}
     script = [two | {"failures": [{"kind": "transient", "retryAfter": 0}]}, calling("read", path="a.txt")]
     with recording([*script, {"text": "Done"}, {"failures": [{"kind": "blocked"}]}], prompts=3, max_turns=2) as server:
         runs = replay(server)

@@ -241,7 +241,10 @@ def test_a_restart_during_a_command_asks_for_a_verdict(site, visit):
 
 
 def test_the_timeline_draws_each_turn_and_follows_the_run(site, visit):
-    failing = {"failures": [{"kind": "transient", "retryAfter": 0}], "usage": {"input": 600, "output": 7}}
+    failing = {
+        "failures": [{"kind": "transient", "retryAfter": 0}],
+        "usage": {"input": 600, "cacheRead": 500, "output": 7},
+    }
     session = site.start(call("read", path="<img src=x>") | failing)
     page = visit(session, role="viewer")
     page.get_by_role("link", name="Timeline").click()
@@ -252,4 +255,5 @@ def test_the_timeline_draws_each_turn_and_follows_the_run(site, visit):
     bars = page.locator(".chart button")
     assert bars.nth(1).bounding_box()["height"] == pytest.approx(bars.nth(2).bounding_box()["height"] / 2, abs=2)
     page.get_by_role("button", name="Turn 1, step 2").click()
-    expect(page.get_by_text("600 in (0 cached), 7 out")).to_be_visible()
+    expect(page.get_by_text("600 in (500 cached), 7 out")).to_be_visible()
+    expect(page.locator(".usage")).to_contain_text("1.8K in, 14 out")

@@ -1,4 +1,3 @@
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -9,6 +8,7 @@ import click
 import jackline
 from jackline_server import StartError
 from jackline_server._diagnosis.replay import Recorder
+from jackline_server._diagnosis.requests import shared_length
 
 from .._connecting import NAME, server_option, talk, timeout_option
 from .._exits import Exit, Failure
@@ -107,7 +107,7 @@ def _print(runs: list[dict[str, Any]], layers: Layers) -> None:
             print(f"  {one_line(run['error'], 400)}")
         for difference in run["differences"][:_SHOWN]:
             was, now = difference["recorded"], difference["replayed"]
-            start = max(0, len(os.path.commonprefix([was, now])) - 40)
+            start = max(0, shared_length(was, now) - 40)
             where = f"Step {difference['step']} differs" if difference["step"] else "Differs"
             print(f"  {where}: {one_line(difference['what'])}")
             for side, text in (("recorded", was), ("replayed", now)):

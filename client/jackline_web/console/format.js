@@ -29,7 +29,7 @@ export function age(time) {
 /** Failed attempts are paid for too, so they count. @param {State} state */
 export function usageLine({ usage, failedUsage, context }) {
   const both = [usage, failedUsage];
-  const input = both.reduce((sum, part) => sum + part.input + part.cacheRead + part.cacheWrite, 0);
+  const input = both.reduce((sum, part) => sum + part.input, 0); // cached tokens are part of it
   const cost = usage.cost === null || failedUsage.cost === null ? null : usage.cost + failedUsage.cost;
   const window = context.window ? ` of ${COMPACT.format(context.window)}` : "";
   return [

@@ -33,14 +33,15 @@ class _Playback(Tool[Exchange]):
         self.name = name
 
     async def run(self, context: CallContext, arguments: Exchange) -> Outcome:
-        assert (result := arguments.result) is not None
+        result = arguments.result
+        assert result is not None
         found = result.verification
         return Outcome(
             result.text,
             is_error=result.is_error,
             effect_unknown=result.effect_unknown,
             diff=result.diff,
-            verification=found and Verification(source=found.source, answer=found.answer, confirmed=found.confirmed),
+            verification=Verification(**msgspec.structs.asdict(found)) if found else None,
         )
 
 

@@ -1,7 +1,6 @@
 """The requests that a model was sent, rebuilt from the journal by the code that first built them."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -118,10 +117,15 @@ def first_difference(earlier: list[Part], later: list[Part]) -> Difference | Non
     """None when the later request only adds to the earlier one, so that a cache can serve all of that."""
     for was, now in zip_longest(earlier, later[: len(earlier)], fillvalue=Part("", "", "")):
         if was != now:
-            offset = len(os.path.commonprefix([was.text, now.text]))
+            offset = shared_length(was.text, now.text)
             near = slice(max(0, offset - _EXCERPT), offset + _EXCERPT)
             return Difference(place=was.place, offset=offset, was=was.text[near], now=now.text[near])
     return None
+
+
+def shared_length(one: str, other: str) -> int:
+    unequal = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(unequal, min(len(one), len(other)))
 
 
 def _said(message: Message) -> tuple[str, str]:
