@@ -59,6 +59,7 @@ ON_SESSION = [
     (TRANSCRIPT, "history", [], "OVov"),
     (TRANSCRIPT, "entry", [1], "OVov"),
     (AGENT, "run", ["id"], "OVov"),
+    (AGENT, "events", ["ab12"], "OVov"),
     (AGENT, "prompt", [{"text": "Hi"}], "Oo"),
     (AGENT, "steer", [{"runId": "id", "text": "Hi"}], "Oo"),
     (AGENT, "withdraw", ["id"], "Oo"),
