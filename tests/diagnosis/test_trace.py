@@ -1,12 +1,14 @@
 import hashlib
 import tracemalloc
 
+import jackline.sync
 from jackline_server import Verification, tool
 from jackline_server._diagnosis.cost import Ledger
 from jackline_server._diagnosis.diagnose import Diagnoser
 from jackline_server._diagnosis.trace import Tracer
+from jackline_testing import ServerThread
 
-from .traced import DONE, call, playing, used
+from .traced import DONE, Played, call, playing, used
 
 
 @tool(verify=lambda: Verification(source="the board", answer="present", confirmed=True))
@@ -72,3 +74,14 @@ def test_memory_stops_growing_in_a_long_run():
     finally:
         tracemalloc.stop()
     assert late < 1.3 * early
+
+
+def test_a_viewer_can_trace_and_diagnose(monkeypatch):
+    with (
+        ServerThread([DONE | {"finish": "length"}]) as server,
+        jackline.sync.connect(server.url) as client,
+    ):
+        played = Played(server, client.create_session("s")).prompt()
+        monkeypatch.setenv("JACKLINE_TOKEN", client.call("jackline.access", "create", {"role": "viewer"})["token"])
+        assert [step["stopReason"] for step in played.json("trace")] == ["length"]
+        assert [found["kind"] for found in played.json("diagnose")] == ["answer_cut_short"]
