@@ -53,7 +53,8 @@ def command(
             "source": _label(head.get("sessionId", head.get("id"))),
             "settings": {"workspace": workspace} if workspace else {},
         }
-        sent, result = 0, {}
+        sent = 0
+        result: dict[str, Any] = {}
         for left in reversed(range(parts)):
             lines: list[Line] = pickle.load(spool)
             part |= {"entries": [entry for _, entry in lines], "more": left > 0, "upload": result.get("upload")}

@@ -50,7 +50,10 @@ class Lifecycle:
     async def check_new(self, session_id: str | None, settings: dict[str, Any]) -> None:
         """Refuse now what `create` would refuse later."""
         self._check_settings(settings)
-        if session_id is not None and await self.store.read(lambda db: journal.find_session(db, session_id)):
+        if session_id is None:
+            return
+        row = await self.store.read(lambda db: journal.find_session(db, session_id))
+        if row is not None:
             raise SessionExists("a session with that id exists")
 
     def fork(self, change: Change, source: SessionRow, at: int, session_id: str | None, name: str | None) -> SessionRow:
