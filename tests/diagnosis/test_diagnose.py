@@ -143,6 +143,18 @@ def test_a_run_that_waits_long_is_a_stall_and_its_copy_is_interrupted():
         assert kinds == ["interrupted", "unknown_effect"]
 
 
+@pytest.mark.parametrize("name", ["checkout", "set_status", "updateOrderStatus", "getOrder", "lookup", "order_status"])
+def test_a_read_is_known_by_whole_words_of_its_name(name):
+    def follow() -> str:
+        """Follow the cancellation."""
+        return "Done."
+
+    follow.__name__ = name
+    reads = name in ("getOrder", "lookup", "order_status")
+    with playing([CANCEL, call(name), DONE], tools=[cancel, tool(follow)]) as played:
+        assert found(played.prompt()) == ([] if reads else [("control_state", 1), ("propagation", 2)])
+
+
 def test_an_abort():
     with playing([{"text": "Half an answer", "delay": 60}]) as played:
         run = played.session.prompt("Go")

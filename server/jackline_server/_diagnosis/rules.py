@@ -14,7 +14,10 @@ T = TypeVar("T")
 _REMEMBERED = 500
 _TOO_OFTEN = 3
 _FILE_READS = ("read", "list", "search")
-_READ_NAME = re.compile(r"(?i:get|read|list|search|find|check|verify|fetch|show|query|poll|look)|.*[sS]tatus$")
+_READ_NAME = re.compile(  # by whole words: `checkout` and `set_status` are no reads
+    r"(?i:get|read|list|search|find|check|verify|fetch|show|query|poll|look|lookup)(?![a-z])"
+    r"|(?!(?i:set|update|change|mark|put|post|write|reset|clear)(?![a-z])).*[sS]tatus$"
+)
 _UNSETTLED = re.compile(
     r"""^\W*(accepted|queued|pending)\b|\b202 accepted\b"""
     r"""|\b(status|state)["']?\s*[:=]\s*["']?(accepted|queued|pending)"""
