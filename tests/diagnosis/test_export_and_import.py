@@ -24,6 +24,7 @@ CALL = {"type": "assistant", "finish": "tool_calls", "toolCalls": [{"id": "c", *
 RESULT = {"type": "tool_result", "callId": "c", "tool": "write", "text": "ok"}
 END = {"type": "run_end", "stopReason": "complete"}
 NOTE = {"type": "notice", "kind": "note", "text": "A note"}
+PREAMBLE = {"type": "preamble", "system": "", "situation": ""}
 SUMMARY = {"type": "compaction", "firstRequest": 2, "trigger": "manual", "tokensBefore": 9, "tokensAfter": 1}
 
 
@@ -129,6 +130,7 @@ def test_nothing_is_resumed_and_no_permission_comes_along(server, client):
         ([{"type": "queued", "inputId": "i", "kind": "steer", "text": "Hm"}], "waits for no run"),
         ([{"type": "config", "settings": {"maxTurns": "many"}}], "maxTurns"),
         ([NOTE | {f"key{n}": n for n in range(9000)}], "too many fields"),
+        ([PREAMBLE | {"tools": [{"name": [1], "description": "", "parameters": {}}]}], "name"),
         ([NOTE | {"big": 2**70}], ""),
     ],
 )

@@ -136,6 +136,7 @@ def _check_values(entry: e.AgentEntry) -> None:
         case e.Preamble():
             fields = set(ToolSpec.__annotations__)
             _require(all(tool.keys() == fields for tool in entry.tools), "a tool is not described as one")
+            convert(entry.tools, list[ToolSpec])
         case e.User():
             _require(entry.text.strip() or entry.images, "the message is empty")
             _require(all(_is_base64(image.data) for image in entry.images), "an image's data is not base64")
