@@ -145,6 +145,7 @@ def test_an_unsound_history_is_refused_with_its_line(server, client, entries, fa
     [
         (b"", "line 1: the header"),
         (file_of([], HEAD | {"version": 2}), "upgrade"),
+        (file_of([], HEAD | {"version": "1"}), "not a number"),
         (file_of([]) + "{oops\n{}\n", "line 2: it is not valid JSON"),
         (file_of([]).encode() + b'{"text": "\xe9"}\n', "line 2: it is not text in UTF-8"),
         (codecs.encode(file_of([]), "utf-16-le"), "UTF-8"),

@@ -21,7 +21,9 @@ def line(value: dict[str, Any]) -> str:
 
 def entries(first: Line, rest: Iterator[Line], warn: Callable[[str], None]) -> Iterator[Line]:
     number, head = first
-    if head.get("version") != VERSION:
+    if not isinstance(head.get("version"), int | float):
+        raise BadLine(number, "the header's version is not a number")
+    if head["version"] != VERSION:
         raise BadLine(number, f"this Jackline reads exports of version {VERSION}; upgrade it to read a newer one")
     count = 0
     for each in rest:
