@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,6 @@ from .report import Problem, Trial
 from .tasks import Task, TaskError
 from .trace_grader import Record, grade_trace
 
-_SESSION = "trial"
-_ABORT_SECONDS = 10
 _NOTHING = [{"text": "Done."}]
 
 
@@ -95,11 +93,7 @@ def run_trial(task: Task, player: Player, keep: Path | None) -> Trial:
         outcome = OutcomeGrader(task.spec.outcome, code.grader, workspace)
         settings = task.settings | player.settings() | {"workspace": str(workspace), "data": str(folder / "data")}
         with ServerThread(player.turns(task), tools=code.tools, **settings) as server:
-            try:
-                run, unanswered = anyio.run(_attempt, server.url, task, backend="trio")
-            except BaseException:
-                anyio.run(_abort, server.url, backend="trio")
-                raise
+            run, unanswered = anyio.run(_attempt, server.url, task, backend="trio")
 
         problems = [Problem("trace", text) for text in (*unanswered, *grade_trace(task.spec.trace, run))]
         problems += [Problem("outcome", text) for text in outcome.grade(run.answer)]
@@ -139,7 +133,7 @@ def _fill(workspace: Path, task: Task) -> None:
 async def _attempt(url: str, task: Task) -> tuple[Record, list[str]]:
     replies, unanswered, record = iter(task.spec.replies), [], Record()
     async with jackline.connect(url) as client:
-        session = await client.create_session(_SESSION)
+        session = await client.create_session("trial")
         run = await session.prompt(task.spec.prompt)
         async for event in run.events():
             if not (isinstance(event, events.Question) and event.open):
@@ -155,16 +149,3 @@ async def _attempt(url: str, task: Task) -> tuple[Record, list[str]]:
             for entry in page:
                 record.add(entry)
     return record, unanswered
-
-
-async def _abort(url: str) -> None:
-    """A server that just stops leaves a run's commands for the next server to end, and none will come."""
-    with anyio.move_on_after(_ABORT_SECONDS), suppress(jackline.JacklineError):
-        async with jackline.connect(url) as client:
-            session = await client.session(_SESSION)
-            async with await session.transcript() as transcript:
-                under_way = transcript.value["run"]
-            if under_way:
-                run = session.run(under_way["runId"])
-                await run.abort()
-                await run.wait()
