@@ -84,7 +84,7 @@ def talk(
     except jackline.OutcomeUnknown as lost:
         raise Failure(str(lost), Exit.UNKNOWN) from None
     except jackline.ServerError as error:
-        raise Failure(_explain(error, server), Exit.WRONG_USE if error.code in _WRONG_USE else Exit.ERROR) from None
+        raise Failure(explain(error, server), Exit.WRONG_USE if error.code in _WRONG_USE else Exit.ERROR) from None
     except jackline.JacklineError as error:
         raise Failure(str(error)) from None
     except ValueError as error:  # the client refused an address, a key or a text
@@ -92,7 +92,7 @@ def talk(
     raise click.exceptions.Exit(status)
 
 
-def _explain(error: jackline.ServerError, server: str | None) -> str:
+def explain(error: jackline.ServerError, server: str | None) -> str:
     match error.code:
         case "no_model" if server is None:
             return (

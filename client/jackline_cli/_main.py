@@ -16,6 +16,7 @@ _COMMANDS = {
     "answer": "Approve, deny or reply, for a run that waits.",
     "abort": "Stop a session's run.",
     "sessions": "List a server's sessions.",
+    "acp": "Let an editor drive sessions, through the Agent Client Protocol.",
     "doctor": "Check each layer, and name the first that fails.",
     "trace": "Show what an agent did, step by step, and what it cost.",
     "diagnose": "Suggest why a run went wrong.",

@@ -1,0 +1,1 @@
+"""Jackline as an agent of the Agent Client Protocol, for editors."""

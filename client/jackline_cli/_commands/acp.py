@@ -1,0 +1,40 @@
+import os
+import stat
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+import jackline
+
+from .._background import warn_of_older_settings
+from .._connecting import NAME, server_option, talk, timeout_option
+from .._exits import Exit, Failure
+
+
+@click.command()
+@server_option
+@click.option("--model", metavar="PROVIDER:NAME", type=NAME, help="The model of new sessions.")
+@click.option("--approve", type=click.Choice(["ask", "all", "none"]), help="For their tools that change things.")
+@timeout_option
+def command(server: str | None, timeout: float, **settings: Any) -> None:
+    """Serve the Agent Client Protocol on standard input and output. An editor starts this command.
+
+    \b
+    Examples:
+      jackline acp
+      acpx --agent "jackline acp" exec "Fix the failing test"
+    """
+    if find_spec("acp") is None:
+        raise Failure("this needs the extra `acp`: pip install 'jackline[acp]'")
+    if not all(stat.S_ISFIFO(mode := os.fstat(stream).st_mode) or stat.S_ISSOCK(mode) for stream in (0, 1)):
+        raise click.UsageError("acp talks to an editor through pipes. Name it in the editor's settings for agents")
+    from .._acp.agent import serve
+
+    async def acp(client: jackline.Client) -> Exit:
+        if server is None:
+            warn_of_older_settings()
+        await serve(client, server, settings)
+        return Exit.COMPLETE
+
+    talk(server, acp, timeout, backend="asyncio")
