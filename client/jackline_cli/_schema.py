@@ -12,18 +12,22 @@ from jackline_server._agent.transcript import Transcript
 from jackline_server._doctor import Doctor
 from jackline_server._hosting.control import Control
 from jackline_server._hosting.members import methods_of
+from jackline_server._pi.controller import Controller
+from jackline_server._pi.models import Models
+from jackline_server._pi.plugins import PresentationPlugins, SessionPlugins
 from jackline_server._sessions.access import Access
 from jackline_server._sessions.probe import Probe
 from jackline_server._sessions.services import Management, Receipts, Sessions
 
 _SERVICES = (Control, Management, Sessions, Receipts, Access, Doctor, Agent, Transcript, Probe)
+_FOR_PI = (Controller, Models, PresentationPlugins, SessionPlugins)
 
 
 def services_schema() -> dict[str, Any]:
     """The root is any `call`. `$defs` has SERVICE.MEMBER.args, SERVICE.MEMBER.result and Entry."""
     types: dict[str, Any] = {}
     calls = []
-    for service in _SERVICES:
+    for service in (*_SERVICES, *_FOR_PI):
         for name, method in methods_of(service).items():
             fields = [
                 (field.name, field.type) if field.required else (field.name, field.type, field.default)

@@ -5,6 +5,7 @@ import pytest
 from jackline_protocol._services import AGENT, CONTROL, DIRECTORY, MANAGEMENT, PROBE, RECEIPTS, SESSIONS, TRANSCRIPT
 from jackline_server import Change, Service, read, transactional
 from tests.network.links import ACCESS, TCP, open_link
+from tests.support.mock_model import MockModel
 from tests.support.network import make_token
 from tests.support.servers import running_server
 from tests.support.wire import open_wire, refusal
@@ -36,6 +37,8 @@ ON_SERVER = [
     (ACCESS, "revoke", ["id"], "O"),
     ("jackline.doctor", "describe", [], "O"),
     ("jackline.doctor", "check", ["store"], "O"),
+    ("pi.presentation-plugins", "prepareSession", [{"sessionId": "mine"}], "OV"),
+    ("pi.presentation-plugins", "reload", [], "OV"),
     (MANAGEMENT, "create", [], "O"),
     (MANAGEMENT, "attach", ["other"], "OV"),
     (MANAGEMENT, "attach", ["missing"], "OV"),
@@ -69,6 +72,15 @@ ON_SESSION = [
     (AGENT, "configure", [{"maxTurns": 3}], "Oo"),
     (AGENT, "configure", [{"workspace": "."}], "O"),
     (AGENT, "configure", [{"workspace": None}], "O"),
+    ("pi.agent-controller", "prompt", [{"message": "Hi"}], "Oo"),
+    ("pi.agent-controller", "compact", [{}], "Oo"),
+    ("pi.agent-controller", "steer", [{"message": "Hi"}], "Oo"),
+    ("pi.agent-controller", "followUp", [{"message": "Hi"}], "Oo"),
+    ("pi.agent-controller", "requestAbort", ["id"], "Oo"),
+    ("pi.models", "select", [{"provider": "openai", "modelId": "m"}], "Oo"),
+    ("pi.models", "selectThinking", ["low"], "Oo"),
+    ("pi.models", "getThinkingLevels", [], "OVov"),
+    ("pi.session-plugins", "reload", [], "OVov"),
     (PROBE, "echo", [1], "OVov"),
     (PROBE, "sleep", [0], "OVov"),
     (PROBE, "fail", [1], "Oo"),
@@ -83,9 +95,10 @@ ON_SESSION = [
 
 @pytest.fixture
 async def server(folder):
-    async with running_server(folder, listen=[TCP], probe=True, services=[Own]) as server:
-        async with open_wire(server.path, session="other"), open_wire(server.path, session="mine") as server.owner:
-            yield server
+    with MockModel() as model:  # so that there is one to select
+        async with running_server(folder, listen=[TCP], probe=True, services=[Own], base_url=model.url) as server:
+            async with open_wire(server.path, session="other"), open_wire(server.path, session="mine") as server.owner:
+                yield server
 
 
 async def test_the_table_has_every_method(server):

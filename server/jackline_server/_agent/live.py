@@ -32,6 +32,9 @@ class Live:
         self._state.set(["run", "retry"], self.retry)
 
     def text(self, text: str) -> None:
+        while len(text) > _MAX_TEXT // 2:  # in one update, a burst would be cut before a subscriber saw it
+            self._stream("text", text[: _MAX_TEXT // 2], _MAX_TEXT)
+            text = text[_MAX_TEXT // 2 :]
         self._stream("text", text, _MAX_TEXT)
 
     def thinking(self, text: str) -> None:

@@ -11,8 +11,10 @@ from jackline_protocol._services import CONTROL, Mode
 
 from .caller import Caller
 from .errors import ServiceError
-from .members import Encoded, Hosted, find_service
+from .host import Host
+from .members import Encoded
 from .service import Service, local, read
+from .session import Session
 
 # The id is repeated in every update, so a long one would multiply the server's work.
 SubscriptionId = Annotated[str, Meta(min_length=1, max_length=1024)]
@@ -21,18 +23,19 @@ SubscriptionId = Annotated[str, Meta(min_length=1, max_length=1024)]
 class Control(Service):
     service_id = CONTROL
 
-    def __init__(self, services: dict[str, Hosted], *, on_session: bool) -> None:
-        self._services = services
-        self._on_session = on_session
+    def __init__(self, host: Host, session: Session | None) -> None:
+        self._host = host
+        self._session = session
+        self._on_session = session is not None
 
     @read
     def catalogue(self) -> list[dict[str, str]]:
-        return [{"serviceId": service_id, "mode": "singleton"} for service_id in self._services]
+        return [{"serviceId": service_id, "mode": "singleton"} for service_id in self._host.catalogue(self._session)]
 
     @local
     def subscribe(self, caller: Caller, subscription_id: SubscriptionId, service_id: str, mode: Mode) -> Any:
         """Never waits, so no update can fall between the snapshot and its response."""
-        hosted = find_service(self._services, service_id)
+        hosted = self._host.find(self._session, service_id)
         if mode != "singleton":
             raise ServiceError("service_mode_mismatch", "that service is a singleton")
         subscription = caller.subscribe(subscription_id, hosted, on_session=self._on_session)

@@ -20,7 +20,7 @@ from .control import Control
 from .errors import ServiceError, over_limit, to_wire
 from .host import Host
 from .invocation import Invocation
-from .members import Hosted, find_service
+from .members import Hosted
 from .outbox import Outbox
 from .permissions import check_stranger
 from .service import Kind
@@ -113,11 +113,10 @@ class Dispatcher:
         if target.server_id != self._host.server_id:
             raise ServiceError("wrong_server", "the target names another server")
         session = None if target.session_id is UNSET else self.caller.attached_session(target)
-        services = self._host.services if session is None else session._services
         if call.service_id == CONTROL:
-            hosted = Hosted(Control(services, on_session=session is not None))
+            hosted = Hosted(Control(self._host, session))
         else:
-            hosted = find_service(services, call.service_id)
+            hosted = self._host.find(session, call.service_id)
         if call.instance is not UNSET:
             raise ServiceError("service_mode_mismatch", "that service is a singleton, with no instances")
         return Invocation(call, hosted, session, self.caller, self.caller.grant)

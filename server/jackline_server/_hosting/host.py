@@ -5,9 +5,10 @@ import trio
 from .._store.store import Store
 from .changes import Changes
 from .limits import Limits
-from .members import Hosted
+from .members import Hosted, find_service
 from .outbox import Backlog
 from .service import Service
+from .session import ServiceFactory, Session
 from .tokens import Tokens
 
 
@@ -20,6 +21,8 @@ class Host:
         self.changes = Changes(store, nursery)
         self.tokens = Tokens(store.epoch, nursery)
         self.services: dict[str, Hosted] = {}
+        # Services that a session makes when they are first named. They do not see its opening.
+        self.on_demand: dict[str, ServiceFactory] = {}
         self.decoding = trio.CapacityLimiter(1)  # more threads would only take turns from the event loop
         self.connections = 0
         self.draining = False
@@ -28,3 +31,13 @@ class Host:
 
     def provide(self, service: Service) -> None:
         self.services[service.service_id] = Hosted(service)
+
+    def catalogue(self, session: Session | None) -> list[str]:
+        return list(self.services if session is None else {**session._services, **self.on_demand})
+
+    def find(self, session: Session | None, service_id: str) -> Hosted:
+        if session is None:
+            return find_service(self.services, service_id)
+        if service_id not in session._services and service_id in self.on_demand:
+            session._services[service_id] = Hosted(self.on_demand[service_id](session))
+        return find_service(session._services, service_id)

@@ -1,6 +1,6 @@
 """Replicated state, on the side that changes it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from jackline_protocol._codec import state_update
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .subscription import Subscription
 
 Path = Sequence[str | int]
+Observer = Callable[[Sequence[Op]], None]
 
 
 class State:
@@ -18,13 +19,14 @@ class State:
     Each call that changes it is one update. Values given to it, and `value` itself, must not be changed afterwards.
     """
 
-    __slots__ = ("_document", "_name", "_sequence", "_subscriptions")
+    __slots__ = ("_document", "_name", "_observers", "_sequence", "_subscriptions")
 
     def __init__(self, value: Any) -> None:
         self._document = Document(value)
         self._sequence = 0
         self._name = "state"
         self._subscriptions: dict[Subscription, None] = {}
+        self._observers: tuple[Observer, ...] = ()
 
     @property
     def value(self) -> Any:
@@ -45,6 +47,20 @@ class State:
         self._sequence += 1
         for subscription in self._subscriptions:
             subscription.push(update)
+        for observer in self._observers:
+            observer(ops)
+
+    def _observe(self, observer: Observer) -> None:
+        self._observers += (observer,)
+
+    def _ignore(self, observer: Observer) -> None:
+        self._observers = tuple(each for each in self._observers if each != observer)
+
+    def _add(self, subscription: "Subscription") -> None:
+        self._subscriptions[subscription] = None
+
+    def _remove(self, subscription: "Subscription") -> None:
+        del self._subscriptions[subscription]
 
     def _snapshot(self) -> dict[str, Any]:
         return {"name": self._name, "kind": "state", "sequence": self._sequence, "ops": [["r", self.value]]}

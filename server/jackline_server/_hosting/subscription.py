@@ -27,7 +27,7 @@ class Subscription:
         self._half_behind = False
         self.on_session = on_session
         for state in hosted.states.values():
-            state._subscriptions[self] = None
+            state._add(self)
 
     def push(self, update: bytes) -> None:
         if self._catching_up is not None:
@@ -53,7 +53,7 @@ class Subscription:
 
     def close(self) -> None:
         for state in self._hosted.states.values():
-            del state._subscriptions[self]
+            state._remove(self)
         if self._catching_up is not None:
             self._catching_up.cancel()
 

@@ -105,7 +105,7 @@ class Registry:
     async def drain(self) -> None:
         async def drain_session(slot: _Slot) -> None:
             await slot.ready.wait()
-            for hosted in slot.session._services.values() if slot.session is not None else ():
+            for hosted in list(slot.session._services.values()) if slot.session is not None else ():
                 try:
                     await hosted.service.on_drain()
                 except Exception as error:

@@ -1,0 +1,126 @@
+"""`pi.agent-controller`: Pi's verbs, carried out by the agent."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import trio
+from msgspec import Meta
+
+from jackline_protocol._entries import Image
+from jackline_protocol._messages import Strict
+
+from .._agent.service import Agent, Compacting, Prompt, Steering
+from .._agent.transcript import Transcript
+from .._hosting.caller import Caller
+from .._hosting.change import Change
+from .._hosting.errors import ServiceError
+from .._hosting.service import Service, transactional
+from .._hosting.session import Session
+from .shapes import Json, ending, harmless
+
+_STOPPING = "The server is stopping, or the session was removed. A stored run goes on when the server starts again."
+
+
+class _Image(Image, kw_only=True):
+    type: Literal["image"]
+
+
+class Message(Strict):
+    message: str
+    images: Annotated[list[_Image], Meta(max_length=100)] | None = None
+
+
+class Compaction(Strict):
+    custom_instructions: Annotated[str, Meta(max_length=2000)] | None = None
+
+
+class Controller(Service):
+    service_id = "pi.agent-controller"
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._agent = session.service(Agent)
+        self._transcript = session.service(Transcript)
+        self._waits: set[trio.Event] = set()
+        self._draining = False
+
+    async def prompt(self, caller: Caller, message: Message) -> Json:
+        """Answers when the run ends. The run does not end with the call."""
+        return await self._operate(caller, lambda change: self._agent.prompt(change, _prompt(message)))
+
+    async def compact(self, caller: Caller, options: Compaction) -> Json:
+        compacting = Compacting(options.custom_instructions or "")
+        return await self._operate(caller, lambda change: self._agent.compact(change, compacting))
+
+    @transactional
+    async def steer(self, change: Change, message: Message) -> Json:
+        """Words that come too late for a run start their own, since the client has cleared its editor."""
+        prompt, run = _prompt(message), self._transcript.progress.run
+        if run is not None and run.kind == "prompt":
+            try:
+                steered = await self._agent.steer(change, Steering(run.id, prompt.text, prompt.images))
+                return {"accepted": True, "entryId": steered["inputId"], "error": None}
+            except ServiceError as error:
+                if error.code != "run_ended":
+                    raise
+        return self.followUp(change, message)
+
+    @transactional
+    def followUp(self, change: Change, message: Message) -> Json:
+        return {"accepted": True, "entryId": self._agent.prompt(change, _prompt(message))["runId"], "error": None}
+
+    @transactional
+    async def requestAbort(self, change: Change, run_id: str) -> None:
+        await self._agent.abort(change, run_id)
+
+    async def on_drain(self) -> None:
+        self._draining = True
+        for wait in self._waits:
+            wait.set()
+
+    async def _operate(self, caller: Caller, start: Callable[[Change], dict[str, str]]) -> Json:
+        async with self._session.change() as change:
+            if (progress := self._transcript.progress).busy:
+                busy = "The session is busy, or waits for a person. Open it without a prompt to see or steer its run."
+                return _outcome(progress.run and progress.run.id, "lane_busy", busy) | {"accepted": False}
+            run_id = start(change)["runId"]
+        if not await self._ended(run_id):
+            return _outcome(run_id, "closed", _STOPPING)
+        try:
+            run = await self._agent.run(caller, run_id)
+        except ServiceError as error:  # raising it would promise that nothing was done
+            return _outcome(run_id, "operation_failed", f"The run ended, but its outcome cannot be read: {error}")
+        if run["stopReason"] == "complete":
+            return {"accepted": True, "operationId": run_id, "error": None}
+        return _outcome(run_id, "operation_failed", ending(run["stopReason"], run["error"]))
+
+    async def _ended(self, run_id: str) -> bool:
+        wait, state = trio.Event(), self._transcript.state
+
+        def is_over() -> bool:
+            run = self._transcript.progress.run
+            return run is None or run.id != run_id
+
+        def look(_: object) -> None:
+            if is_over():
+                wait.set()
+
+        state._observe(look)
+        self._waits.add(wait)
+        self._session._on_close[wait.set] = None
+        try:
+            if not (is_over() or self._draining or self._session._closed):
+                await wait.wait()
+        finally:
+            state._ignore(look)
+            self._waits.remove(wait)
+            del self._session._on_close[wait.set]
+        return is_over()
+
+
+def _prompt(message: Message) -> Prompt:
+    return Prompt(message.message, [Image(data=each.data, mime_type=each.mime_type) for each in message.images or ()])
+
+
+def _outcome(run_id: str | None, code: str, message: str) -> Json:
+    return {"accepted": True, "operationId": run_id, "error": {"code": code, "message": harmless(message)}}

@@ -1,0 +1,68 @@
+"""`pi.models`: the choice behind /model and /thinking."""
+
+from collections.abc import Sequence
+
+from jackline_protocol._messages import Strict
+from jackline_protocol._ops import Op
+
+from .._agent.service import Agent
+from .._agent.transcript import Transcript
+from .._hosting.change import Change
+from .._hosting.service import Service, read, transactional
+from .._hosting.session import Session
+from .mirror import Mirror
+from .shapes import Json, harmless, model_reference
+
+
+class Model(Strict):
+    provider: str
+    model_id: str
+
+
+class Models(Service):
+    service_id = "pi.models"
+
+    def __init__(self, session: Session, offered: Sequence[str]) -> None:
+        self._agent = session.service(Agent)
+        transcript = session.service(Transcript)
+        self.state = Mirror(transcript.state, lambda: _View(transcript, offered))
+
+    @transactional
+    def select(self, change: Change, model: Model) -> None:
+        self._agent.configure(change, {"model": f"{model.provider}:{model.model_id}"})
+
+    @transactional
+    def selectThinking(self, change: Change, level: str) -> None:
+        self._agent.configure(change, {"thinking": None if level == "default" else level})
+
+    @read
+    def getThinkingLevels(self) -> list[str]:
+        return ["default", "off", "low", "medium", "high"]
+
+
+class _View:
+    def __init__(self, transcript: Transcript, offered: Sequence[str]) -> None:
+        self._transcript = transcript
+        self._offered = offered
+        self._settings = transcript.settings
+
+    def first(self) -> Json:
+        model = self._settings.model
+        names = dict.fromkeys(filter(None, [*self._offered, model]))
+        value: Json = harmless(
+            {
+                "catalog": {"availableModels": [model_reference(name) | {"name": name} for name in names]},
+                "configuration": {
+                    "model": model_reference(model) if model else None,
+                    "thinkingLevel": self._settings.thinking or "default",
+                },
+                "refresh": {"status": "idle"},
+            }
+        )
+        return value
+
+    def follow(self, ops: Sequence[Op]) -> list[Op]:
+        if self._settings is self._transcript.settings:
+            return []
+        self._settings = self._transcript.settings
+        return [("r", self.first())]
