@@ -1,0 +1,180 @@
+"""Reading `mcpServers` files. A message names keys but never quotes a value, which could be a secret."""
+
+import json
+import os
+import re
+import tomllib
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from jackline_protocol._text import clean_text, decode_saved_text
+
+from .naming import prefix
+
+_TABLES = ("mcpServers", "mcp_servers", "mcp-servers", "servers")
+_TYPES = ("stdio", "http", "streamable-http", "streamableHttp", "streamable_http")
+_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+
+
+class _Entry(msgspec.Struct):
+    """Other keys are let through: the file may also serve another program."""
+
+    type: str | None = None
+    command: str = ""
+    args: list[str | int] = []
+    env: dict[str, str | int | float | bool] = {}
+    cwd: str = ""
+    url: str = ""
+    headers: dict[str, str] = {}
+    tools: list[str] = msgspec.field(default_factory=lambda: ["*"])
+    disabled: bool = False
+    enabled: bool = True
+
+
+@dataclass(frozen=True, repr=False)
+class ServerConfig:
+    name: str
+    file: Path
+    tools: list[str]  # patterns of the names to offer
+    variables: set[str]  # those of our environment that it draws on
+    command: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: Path | None = None
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def without_secrets(self, text: str) -> str:
+        words = [word for value in self.headers.values() for word in value.split()]  # the token of "Bearer TOKEN"
+        for secret in sorted([self.url, *self.env.values(), *words], key=len, reverse=True):
+            if len(secret) >= 8:
+                text = text.replace(secret, "[withheld]")
+        return text
+
+
+def load(files: Sequence[str], environ: Mapping[str, str]) -> list[ServerConfig]:
+    """A `ValueError` names the file, the key and the remedy."""
+    found: dict[str, ServerConfig] = {}
+    for path in dict.fromkeys(Path(name).expanduser().absolute() for name in files):
+        table, entries = _read(path)
+        for name, entry in entries.items():
+            try:
+                config = _server(name, entry, path, environ)
+                if config and (other := found.setdefault(prefix(name), config)) is not config:
+                    raise ValueError(f"its tools would be named as those of {other.name!r} in {other.file}; rename it")
+            except ValueError as error:
+                raise ValueError(clean_text(f"{path}: {table}.{name}: {error}")) from None
+    return [found[key] for key in sorted(found)]
+
+
+def _read(path: Path) -> tuple[str, dict[str, Any]]:
+    try:
+        text = decode_saved_text(path.read_bytes())
+        is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+        document = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}; correct --mcp-config") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"{path} is not valid JSON: line {error.lineno}, column {error.colno}: {_why(error)}"
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} cannot be used: {error}") from None
+    for table in _TABLES:
+        if isinstance(document, dict) and isinstance(document.get(table), dict):
+            return table, document[table]
+    raise ValueError(f'{path} lists no servers; write {{"mcpServers": {{"NAME": {{"command": "PROGRAM"}}}}}}')
+
+
+def _why(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos :][:1]
+    if not error.doc.strip():
+        return "the file is empty"
+    if found == "`":
+        return "remove the Markdown fence"
+    if found in ("/", "#"):
+        return "JSON has no comments; remove this one"
+    if "trailing comma" in error.msg or (found in ("}", "]") and error.doc[: error.pos].rstrip().endswith(",")):
+        return "remove the comma before the closing bracket"
+    if found == "'" or not found.isascii():
+        return f"found a {unicodedata.name(found, 'control').lower()}; use plain spaces and double quotes"
+    return error.msg
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f"the key {key!r} appears twice; remove one")
+        table[key] = value
+    return table
+
+
+def _entry(given: Any) -> _Entry:
+    if not isinstance(given, dict):
+        raise ValueError('write a table with "command" or "url"')
+    for key in given.keys() - set(_Entry.__struct_fields__):
+        if near := get_close_matches(key.lower(), _Entry.__struct_fields__, 1, 0.8):
+            raise ValueError(f"there is no key {key!r}; did you mean {near[0]!r}?")
+    try:
+        return msgspec.convert({key: value for key, value in given.items() if value is not None}, _Entry)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error).replace("`$.", "`")) from None
+
+
+def _server(name: str, given: Any, path: Path, environ: Mapping[str, str]) -> ServerConfig | None:
+    entry, used = _entry(given), set[str]()
+    if entry.disabled or not entry.enabled:
+        return None
+
+    def expand(key: str, value: str | float) -> str:
+        def lookup(match: re.Match[str]) -> str:
+            used.add(variable := match[1])
+            if variable not in environ and match[2] is None:
+                raise ValueError(f"{key} needs the variable {variable}; set it for the server")
+            return environ.get(variable) or match[2] or ""
+
+        text = _VARIABLE.sub(lookup, value) if isinstance(value, str) else json.dumps(value)
+        if "${input:" in text:
+            raise ValueError(f"{key} asks for an editor's input; write ${{VARIABLE}} instead")
+        if "\0" in text or clean_text(text) != text:
+            raise ValueError(f"{key} holds NUL or broken text; type it again")
+        return text
+
+    if entry.type not in (None, *_TYPES):
+        raise ValueError('type must be "stdio" or "http"; for "sse", use the server\'s streamable HTTP address')
+    if bool(entry.command.strip()) == bool(entry.url):
+        raise ValueError('give one of "command" and "url"')
+    if entry.url:
+        headers = {key: expand(f"headers.{key}", value).strip() for key, value in entry.headers.items()}
+        for key, value in headers.items():
+            if not (_HEADER_NAME.fullmatch(key) and value.isascii() and value.isprintable()):
+                raise ValueError("headers holds a name or value that HTTP cannot carry; use one line of plain ASCII")
+        return ServerConfig(name, path, entry.tools, used, url=_url(expand("url", entry.url)), headers=headers)
+    if not all(key and "=" not in key and key.isprintable() for key in entry.env):
+        raise ValueError('env holds a name that no variable can have; write {"NAME": "VALUE"}')
+    program = expand("command", entry.command).strip()
+    program = str(path.parent / os.path.expanduser(program)) if "/" in program else program
+    command = [program, *(expand("args", argument) for argument in entry.args)]
+    env = {key: expand(f"env.{key}", value) for key, value in entry.env.items()}
+    cwd = path.parent / os.path.expanduser(expand("cwd", entry.cwd))
+    if not cwd.is_dir():
+        raise ValueError("cwd is not a folder; create it, or name another")
+    return ServerConfig(name, path, entry.tools, used, command, env, cwd)
+
+
+def _url(text: str) -> str:
+    try:
+        parts = urlsplit(text.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return text.strip()
+    except ValueError:
+        pass
+    raise ValueError("url is no web address; write https://HOST/PATH")

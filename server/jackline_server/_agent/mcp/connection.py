@@ -1,0 +1,198 @@
+"""One connection to an MCP server, through the official SDK."""
+
+import json
+import logging
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import urlsplit
+
+import anyio
+import httpx2
+import mcp_types as types
+import trio
+from mcp import Client
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
+from ..tools.base import Outcome
+from ..tools.processes import MARK_VARIABLE
+from .config import ServerConfig
+
+_MAX_PAGES = 100
+_MAX_EVENT = 64 * 2**20
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# With these, a server says that it never began. After any other error it may have.
+_REFUSALS = (types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
+
+for _name in ("mcp", "client"):  # the SDK's loggers, which quote payloads and addresses
+    logging.getLogger(_name).setLevel(logging.CRITICAL + 1)
+
+
+class Fault(Exception):
+    """Its text is ours, so it can be logged."""
+
+
+def explain(error: BaseException) -> str:
+    """Quotes nothing from the server or its configuration."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    match error:
+        case Fault():
+            return str(error)
+        case FileNotFoundError():
+            return "its command was not found; install it or give its whole path, with any arguments in args"
+        case PermissionError():
+            return "its command may not be run; check the file's permissions"
+        case ConnectionClosedError():
+            return "it closed the connection; run it by hand to see why"
+        case MCPError():
+            return f"it answered with the error {error.code}; check that it is an MCP server"
+        case httpx2.HTTPError():
+            return f"it cannot be reached ({type(error).__name__}); check its url, and that it runs"
+    return f"it failed with {type(error).__name__}"
+
+
+class Connection:
+    def __init__(self, config: ServerConfig) -> None:
+        self.lost: str | None = None  # why
+        self._config = config
+        self._news = trio.Event()
+        self._requests: set[trio.CancelScope] = set()
+
+    @asynccontextmanager
+    async def opened(self, mark: str) -> AsyncIterator[None]:
+        """A failing transport raises out of this block, so it belongs in a task of its own."""
+        us = types.Implementation(name="jackline", version=version("jackline"))
+        # Checking results would fetch whatever the server's schema refers to.
+        self._client = Client(
+            self._transport(mark), client_info=us, message_handler=self._hear, validate_tool_results=False, cache=None
+        )
+        try:
+            async with self._client:
+                yield
+        finally:
+            self.drop("the connection broke")
+
+    def drop(self, why: str) -> None:
+        self.lost = self.lost or why
+        self._news.set()
+        for scope in self._requests:
+            scope.cancel()
+
+    async def news(self) -> None:
+        """Wait until the list of tools has changed or the connection is lost."""
+        if not self.lost:
+            await self._news.wait()
+            self._news = trio.Event()
+
+    async def tools(self) -> list[types.Tool]:
+        found: list[types.Tool] = []
+        cursor = None
+        for _ in range(_MAX_PAGES):
+            page = await self._client.list_tools(cursor=cursor)
+            found += page.tools
+            if not (cursor := page.next_cursor):
+                return found
+        raise Fault(f"its list of tools has more than {_MAX_PAGES} pages")
+
+    async def probe(self, timeout: float) -> None:
+        """Drop the connection unless it works. The newest protocol has no ping, so this asks for the tools."""
+        with self._request(), trio.move_on_after(timeout):
+            with suppress(Exception):
+                await self._client.list_tools()
+                return
+        self.drop("it stopped answering")
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Outcome | None:
+        """None if the answer was lost. Cancelling this tells the server."""
+        with self._request():
+            try:
+                result = await self._client.call_tool(tool, arguments)
+                return Outcome(_text(result), is_error=result.is_error)
+            except ConnectionClosedError:
+                return None
+            except MCPError as error:
+                said = f"The MCP server answered with the error {error.code}: {error.message}"
+                unknown = error.code not in _REFUSALS
+            except Exception as error:
+                said, unknown = f"The MCP server's answer cannot be used ({type(error).__name__}).", True
+            text = self._config.without_secrets(said) + "\nIts effect is unknown." * unknown
+            return Outcome(text, is_error=True, effect_unknown=unknown)
+        return None
+
+    @contextmanager
+    def _request(self) -> Iterator[None]:
+        with trio.CancelScope() as scope:
+            self._requests.add(scope)
+            try:
+                yield
+            finally:
+                self._requests.remove(scope)
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._news.set()
+
+    @asynccontextmanager
+    async def _transport(self, mark: str) -> AsyncIterator[Any]:
+        config = self._config
+        async with AsyncExitStack() as stack:
+            if config.url:
+                http = httpx2.AsyncClient(
+                    headers=config.headers,
+                    timeout=httpx2.Timeout(None, connect=10),
+                    trust_env=urlsplit(config.url).hostname not in _LOOPBACK,  # a proxy cannot reach this machine
+                    event_hooks={"response": [_check_admitted]},
+                )
+                await stack.enter_async_context(http)
+                transport = streamable_http_client(config.url, http_client=http, max_sse_event_size=_MAX_EVENT)
+            else:
+                program, *args = config.command
+                env = config.env | {MARK_VARIABLE: mark}
+                process = StdioServerParameters(command=program, args=args, env=env, cwd=config.cwd)
+                nowhere = stack.enter_context(open(os.devnull, "w"))  # noqa: SIM115
+                transport = stdio_client(process, errlog=nowhere)  # it may print its secrets
+            incoming, outgoing = await stack.enter_async_context(transport)
+            sender, receiver = anyio.create_memory_object_stream[Any]()
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._relay, incoming, sender)
+                with receiver:
+                    yield receiver, outgoing
+                nursery.cancel_scope.cancel()
+
+    async def _relay(self, incoming: Any, sender: Any) -> None:
+        """The SDK tells only the callers that wait that a server is gone, and an idle one must be restarted too."""
+        with sender, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for message in incoming:
+                await sender.send(message)
+        self.lost = self.lost or "it closed the connection"
+        self._news.set()
+
+
+async def _check_admitted(response: httpx2.Response) -> None:
+    if response.status_code == 401 and response.request.method == "POST":
+        raise Fault("it refused the credentials (HTTP 401); put a valid token in its headers")
+
+
+def _text(result: types.CallToolResult) -> str:
+    parts = [_block_text(block) for block in result.content]
+    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
+        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    return "\n".join(parts) or "(no output)"
+
+
+def _block_text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent():
+            return block.text
+        case types.ResourceLink():
+            return f"[resource {block.name}: {block.uri}]"
+        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
+            return f"[resource {resource.uri}]\n{resource.text}"
+        case types.EmbeddedResource():
+            return f"[resource {block.resource.uri} is left out: only text is passed on]"
+    return f"[{block.type} ({block.mime_type}) is left out: only text is passed on]"

@@ -1,0 +1,24 @@
+"""The MCP servers that the settings name. With none, nothing more is imported."""
+
+import os
+from typing import TYPE_CHECKING
+
+from ..settings import AgentSettings
+from ..tools.environment import withhold
+from ..tools.toolbox import Toolbox
+from . import config
+
+if TYPE_CHECKING:
+    from .supervisor import Supervisor
+
+
+def supervisors(settings: AgentSettings, toolbox: Toolbox) -> "list[Supervisor]":
+    """A `ValueError` says what to change."""
+    if not (servers := config.load(settings.mcp_config, os.environ)):
+        return []
+    try:
+        from .supervisor import Supervisor
+    except ImportError:
+        raise ValueError("MCP servers need an extra: pip install 'jackline[mcp]'") from None
+    withhold(name for server in servers for name in server.variables)
+    return [Supervisor(server, settings, toolbox) for server in servers]
