@@ -19,7 +19,7 @@ from jackline_server import Settings
 from . import _places
 from ._exits import Exit, Failure
 
-_PATHS = ("data", "workspace", "allow", "tls_cert", "tls_key")
+_PATHS = ("data", "workspace", "allow", "tls_cert", "tls_key", "mcp_config")
 _OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER", "JACKLINE_TOKEN", "JACKLINE_CA", "JACKLINE_ALLOW_CLEARTEXT")
 
 
@@ -117,6 +117,10 @@ def _from_file(named: Path | None) -> Iterator[_Given]:
         raise Failure(f"cannot read {path}: {error.strerror}", Exit.WRONG_USE) from None
     except (ValueError, RecursionError) as error:
         raise Failure(f"{path} is not valid TOML: {error}", Exit.WRONG_USE) from None
+    if [table.pop(key) for key in ("mcp_servers", "mcp-servers", "mcpServers") if key in table]:
+        # The server reads these tables itself, so that their secrets never become settings.
+        others = table.pop("mcp_config", table.pop("mcp-config", []))
+        table["mcp_config"] = [*(others if isinstance(others, list) else [others]), path.name]
     for key, value in table.items():
         if (setting := SETTINGS.get(key.replace("-", "_"))) is None:
             hint = "Settings go at the top, in no [table]." if isinstance(value, dict) else _suggest(key, SETTINGS)

@@ -171,6 +171,7 @@ class Server:
             if await store.read(journal.active_sessions):
                 await self._end_leftover_processes()
                 nursery.start_soon(registry.recover)
+            self._runtime.start_tools(nursery)
             lobby = Lobby(self._settings)
             for listening, address in listeners:
                 accept = Gate(host, lobby, address, self._tls, self._origins).accept if address else self._accept

@@ -38,6 +38,7 @@ _EVERYDAY = {
     "approve": None,
     "max_turns": "N",
     "stall_timeout": "SECONDS",
+    "mcp_config": "FILE",
     "log_format": None,
     "metrics_port": "PORT",
     "otlp_endpoint": "URL",

@@ -65,6 +65,8 @@ class Runner:
         work = self._work
         try:
             workspace = work.runtime.workspace(work.settings)
+            with work.interruptible(by_drain=True):
+                await work.runtime.tools_known()
             calls = Calls(work, workspace, run_nursery)
             fresh = await trio.to_thread.run_sync(preamble.build, work.settings, workspace, work.runtime.toolbox)
             if msgspec.structs.replace((await work.context()).preamble, id=0, time=0, run_id=None) != fresh:

@@ -12,6 +12,7 @@ from jackline_protocol._entries import Usage
 
 from .._hosting.errors import ServiceError
 from .hooks import HookCaller, Hooks
+from .mcp.servers import supervisors
 from .models import prices
 from .models.base import Provider
 from .models.registry import default_model, open_provider
@@ -36,10 +37,20 @@ class Runtime:
         model = settings.model or default_model(os.environ)
         self.settings = msgspec.structs.replace(settings, workspace=str(workspace), model=model)
         self.toolbox = Toolbox(tools)
+        self._mcp = supervisors(settings, self.toolbox)
         self.hooks = HookCaller(hooks)
         self.mark = ""  # starts the mark of each tool's processes; known once the store is open
         self._providers = {} if model is None else {model: open_provider(model, settings.base_url, os.environ)}
         self._windows: dict[Provider, int | None] = {}
+
+    def start_tools(self, nursery: trio.Nursery) -> None:
+        for server in self._mcp:
+            nursery.start_soon(server.run, f"{self.mark}:mcp")
+
+    async def tools_known(self) -> None:
+        """Wait until each MCP server has started or failed to, so that a first run has the same tools as the next."""
+        for server in self._mcp:
+            await server.tried.wait()
 
     def check_new(self, overrides: dict[str, Any]) -> dict[str, Any]:
         """A new session keeps its workspace, wherever a later server is started."""

@@ -47,6 +47,9 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     compact_at: Annotated[_Share, about("The share of the window at which the context is compacted.")] = 0.8
     pinned: Annotated[_Pinned, about("A constraint that the model always sees word for word.")] = []
     capture_events: Annotated[bool, about("Keep the raw events of a session's latest model calls.")] = False
+    mcp_config: Annotated[list[str], about("A JSON file with mcpServers, whose tools the model gets.")] = []
+    mcp_timeout: Annotated[Seconds, about("Seconds that a call of an MCP tool may take.")] = 300.0
+    mcp_start_timeout: Annotated[Seconds, about("Seconds that an MCP server may take to start.")] = 30.0
     max_prompt_bytes: Annotated[int, Meta(ge=1, le=15 * MIB), about("Bytes in a prompt with its images.")] = 8 * MIB
     max_queued: Annotated[int, Meta(ge=1, le=200), about("Inputs that wait in a session.")] = 100
     max_tool_output: Annotated[int, Meta(ge=1024), about("Bytes of a tool's output that the model gets.")] = 32 * 1024

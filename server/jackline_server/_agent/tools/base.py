@@ -78,6 +78,7 @@ class Tool(abc.ABC, Generic[ArgumentsT]):
     name: str
     description: str
     arguments: type[ArgumentsT]  # a msgspec Struct: gives the schema and checks the model's arguments
+    schema: dict[str, Any] | None = None  # instead, for a tool that checks its own arguments
     risk: Risk = "execute"
     repeatable: bool = False  # safe to run again after a crash
     may_linger: bool = False  # its work can go on after it is cancelled

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 _VENDORS = (
     "ANTHROPIC|AWS_BEARER|AZURE_OPENAI|CEREBRAS|CLAUDE|COHERE|DEEPSEEK|FIREWORKS|GEMINI|GROQ|HF|HUGGING_?FACE"
@@ -17,10 +18,18 @@ _DATABASE_URL = re.compile(r"postgres(ql)?(\+\w+)?://")
 # Nobody is there to press a key.
 _UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "MANPAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
 
+_ORDINARY = re.compile(r"HOME|PATH|PWD|USER|LOGNAME|SHELL|LANG|TZ|TMPDIR|LC_.*|XDG_.*")
+_withheld: set[str] = set()  # of the process, as its environment is
+
+
+def withhold(names: Iterable[str]) -> None:
+    """These variables hold another program's secrets."""
+    _withheld.update(name for name in names if not _ORDINARY.fullmatch(name))
+
 
 def command_environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if not _SECRET_NAME.fullmatch(name) and not _DATABASE_URL.match(value)
+        if name not in _withheld and not _SECRET_NAME.fullmatch(name) and not _DATABASE_URL.match(value)
     } | _UNATTENDED

@@ -42,6 +42,18 @@ class Toolbox:
                 raise ValueError(f"two tools have the name {name}")
             if not _NAME.fullmatch(name):
                 raise ValueError(f"the tool name {name!r} must be 1 to 64 ASCII letters, digits, _ or -")
+        self.outages: dict[str, str] = {}  # why tools whose names start so are missing
+        self._own, self._own_specs = self.tools, self.specs
+        self._offered: dict[str, Sequence[Tool[Any]]] = {}
+
+    def offer(self, prefix: str, tools: Sequence[Tool[Any]]) -> bool:
+        """Replace the tools of one outside source. Returns whether the model will see a change."""
+        self._offered[prefix] = tools
+        outside = {tool.name: tool for each in self._offered.values() for tool in each if tool.name not in self._own}
+        specs = [ToolSpec(name, tool.description, tool.schema or {}) for name, tool in sorted(outside.items())]
+        before, self.specs, self.tools = self.specs, self._own_specs + specs, self._own | outside
+        self._names = [spec.name for spec in self.specs]
+        return self.specs != before
 
     def only_reads(self, name: str) -> bool:
         return name in self.tools and self.tools[name].risk == "read"
@@ -49,12 +61,17 @@ class Toolbox:
     def check(self, call: ToolCall) -> Any:
         """The call's arguments, in its tool's type. A `ToolError` tells the model what to change."""
         if call.name not in self._names:
+            for prefix, why in self.outages.items():
+                if call.name.startswith(prefix):
+                    raise ToolError(why)
             near = difflib.get_close_matches(call.name[:64].lower(), self._names, 1)
             hint = f" Did you mean {near[0]}?" if near else ""
             raise ToolError(f"there is no tool {call.name[:64]!r}.{hint} The tools are: {', '.join(self._names)}")
         schema = self.specs[self._names.index(call.name)].parameters
         if call.malformed is not None:
             problem = "they are not one JSON object"
+        elif call.name in self.tools and self.tools[call.name].schema is not None:
+            return call.arguments
         else:
             kind = _AskHumanArguments if call.name == ASK_HUMAN else self.tools[call.name].arguments
             # Models often write null for an argument that they mean to leave out.
