@@ -1,6 +1,7 @@
 """What the stock client relies on, seen on the wire. These need no Node."""
 
 import gc
+import uuid
 
 import pytest
 import trio
@@ -104,7 +105,22 @@ async def test_steering_that_comes_too_late_starts_a_run(folder):
         assert view()["snapshot"]["transcript"][0]["message"]["content"][0]["text"] == "Late"
 
 
+async def test_thinking_can_be_set_and_the_context_compacted(folder):
+    async with running_server(folder, [{"text": "Hello", "repeat": True}]) as server:
+        async with open_wire(server.path, session="s") as wire:
+            view, models = await wire.subscribe(VIEW), await wire.subscribe("pi.models", "models")
+            for level in await wire.call("pi.models", "getThinkingLevels", target=wire.attachment):
+                await wire.call("pi.models", "selectThinking", level, target=wire.attachment)
+                assert models()["configuration"] == view()["snapshot"]["configuration"]
+                assert models()["configuration"]["thinkingLevel"] == level
+            await prompt(wire)
+            outcome = await wire.call(CONTROLLER, "compact", {"customInstructions": None}, target=wire.attachment)
+            assert outcome["error"] is None
+            assert view()["snapshot"]["transcript"][-1]["customType"].startswith("Compacted from")
+
+
 async def test_the_socket_has_its_second_name_while_the_server_runs(folder):
+    (folder / f"{uuid.uuid4()}.sock").symlink_to("s.sock")  # as a killed server with another store leaves it
     async with running_server(folder) as server:
         async with open_wire(folder / f"{server.server_id}.sock") as wire:
             assert wire.server == {"serverId": server.server_id}

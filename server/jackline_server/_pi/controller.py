@@ -82,7 +82,7 @@ class Controller(Service):
         async with self._session.change() as change:
             if (progress := self._transcript.progress).busy:
                 busy = "The session is busy, or waits for a person. Open it without a prompt to see or steer its run."
-                return _outcome(progress.run and progress.run.id, "lane_busy", busy) | {"accepted": False}
+                return _outcome(progress.run.id if progress.run else None, "lane_busy", busy) | {"accepted": False}
             run_id = start(change)["runId"]
         if not await self._ended(run_id):
             return _outcome(run_id, "closed", _STOPPING)

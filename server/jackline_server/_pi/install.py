@@ -17,6 +17,8 @@ from .transcript import PiTranscript
 
 log = logging.getLogger("jackline")
 
+_LINKS = "????????-????-????-????-????????????.sock"
+
 
 def offered_models(runtime: Runtime, others: Sequence[str]) -> list[str]:
     """A `ValueError` names one that cannot work."""
@@ -49,8 +51,9 @@ def named_for_pi(socket: Path, server_id: str) -> Iterator[None]:
     """Pi's client takes the server's id from the socket's name. A server works without that name."""
     link = socket.with_name(f"{server_id}.sock")
     try:
-        if link.is_symlink():  # as a killed server leaves it
-            link.unlink()
+        for left in socket.parent.glob(_LINKS):  # by a killed server, whose store may have been another
+            if left.is_symlink() and (left == link or os.readlink(left) == socket.name):
+                left.unlink()
         if link != socket:
             link.symlink_to(socket.name)
     except OSError as error:
