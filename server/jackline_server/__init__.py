@@ -1,5 +1,6 @@
 """The Jackline server, and what is needed to give it tools, hooks and services of your own."""
 
+from ._agent.engine import EngineError, Turn
 from ._agent.hooks import Hooks, ModelRequest, ToolUse
 from ._agent.tools.base import ToolContext, ToolError, ToolResult, Verification
 from ._agent.tools.function import tool
@@ -13,6 +14,7 @@ from ._settings import Settings
 
 __all__ = [
     "Change",
+    "EngineError",
     "Hooks",
     "ModelRequest",
     "Server",
@@ -26,6 +28,7 @@ __all__ = [
     "ToolError",
     "ToolResult",
     "ToolUse",
+    "Turn",
     "Verification",
     "read",
     "tool",

@@ -14,6 +14,7 @@ import platformdirs
 import trio
 
 from . import _telemetry
+from ._agent.engine import Engine
 from ._agent.hooks import Hooks
 from ._agent.imported import ImportedHistory
 from ._agent.runtime import NO_MODEL, Runtime
@@ -34,6 +35,7 @@ from ._network.listener import ListenError, accept_forever
 from ._network.lobby import Lobby
 from ._network.origins import console_url, public_origins
 from ._network.unix import unix_socket
+from ._pi import install as pi
 from ._sessions import directory
 from ._sessions.access import Access
 from ._sessions.lifecycle import Lifecycle
@@ -69,6 +71,7 @@ class Server:
     """Start it with `await nursery.start(server.run)`. Then `server_id` and `urls` are set.
 
     `services` are called with each session that opens, and return that session's instance.
+    An `engine` answers each `Turn` in place of the built-in model and tools.
     """
 
     server_id: str
@@ -80,10 +83,20 @@ class Server:
         tools: Sequence[Tool[Any]] = (),
         services: Sequence[ServiceFactory] = (),
         hooks: Hooks | None = None,
+        engine: Engine | None = None,
     ) -> None:
         try:
             self._settings = msgspec.convert(msgspec.to_builtins(settings, enc_hook=os.fspath), Settings)
             self._runtime = Runtime(self._settings, tools, hooks or Hooks())
+            self._models = pi.offered_models(self._runtime, self._settings.offer_model)
+            self._acp = None
+            if engine is None and settings.agent is not None:
+                from ._agent.acp.engine import AcpEngine
+
+                engine = self._acp = AcpEngine(settings.agent, lambda: self._runtime.mark)
+            if engine is not None and self._runtime.hooks.need_our_loop:
+                raise ValueError("the hooks after_tool and before_model cannot guard another agent; remove them")
+            self._runtime.engine = engine
         except ValueError as error:
             raise StartError(str(error)) from None
         self.urls: list[str] = []
@@ -112,6 +125,8 @@ class Server:
                 raise StartError(str(error)) from None
             resources.callback(_telemetry.sinks.reset, _telemetry.sinks.set(self._exporters.sinks))
             self.server_id = store.server_id
+            for path in [Path(each.getsockname()) for each, address in listeners if address is None]:
+                resources.enter_context(pi.named_for_pi(path, store.server_id))
             # With the folder's inode, so that a copy of a live store does not end the original's processes.
             self._runtime.mark = f"{store.server_id}.{self._folder.stat().st_ino}"
             try:
@@ -124,6 +139,8 @@ class Server:
             finally:
                 with trio.move_on_after(1, shield=True):
                     await self._runtime.aclose()
+                    if self._acp is not None:
+                        await self._acp.aclose()
                 await self._exporters.aclose()
 
     def _count_connections(self) -> int:
@@ -167,6 +184,7 @@ class Server:
             for service in (listing, Management(host, lifecycle), sessions, Receipts(host), access):
                 host.provide(service)
             host.provide(Doctor(self._settings, self._sources, self._runtime, store, self._folder))
+            pi.provide(host, self._models, self.urls)
             nursery.start_soon(registry.sweep, await store.read(journal.removed_sessions))
             if await store.read(journal.active_sessions):
                 await self._end_leftover_processes()
@@ -202,7 +220,9 @@ class Server:
     def _announce(self) -> None:
         model = self._runtime.settings.model
         log.info("server %s is listening on %s", self.server_id, ", ".join(self.urls))
-        if model is None:
+        if self._runtime.engine is not None:
+            log.info("agent: %s", self._runtime.engine_name)
+        elif model is None:
             log.warning(NO_MODEL)
         else:
             log.info("model: %s%s", model, " (scripted: no real model answers)" * model.startswith("script:"))

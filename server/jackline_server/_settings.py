@@ -19,7 +19,9 @@ class Settings(AgentSettings, kw_only=True, frozen=True):
     behind_proxy: Annotated[bool, about("A proxy does the TLS, so allow tcp:// and ws:// off loopback.")] = False
     origin: Annotated[list[str], about("An address at which browsers reach this server: https://HOST.")] = []
     data: Annotated[str | None, about("The folder of the store (default: the user's data folder).")] = None
+    agent: Annotated[str | None, about("The command of an ACP agent to host in place of the built-in one.")] = None
     log_format: Annotated[Literal["text", "json"], about("The form of the log of `jackline serve`.")] = "text"
     metrics_port: Annotated[_Port | None, about("Serve Prometheus metrics on this port of 127.0.0.1.")] = None
     otlp_endpoint: Annotated[str | None, about("Send OpenTelemetry spans to this OTLP/HTTP collector.")] = None
+    offer_model: Annotated[list[str], about("Another PROVIDER:NAME for the list of models in Pi's client.")] = []
     probe: Annotated[bool, about("Also serve conformance.probe, for tests of the protocol.")] = False

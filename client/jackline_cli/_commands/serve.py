@@ -34,6 +34,7 @@ _EVERYDAY = {
     "allow": "DIR",
     "model": "PROVIDER:NAME",
     "base_url": "URL",
+    "agent": "COMMAND",
     "context_window": "TOKENS",
     "approve": None,
     "max_turns": "N",

@@ -18,10 +18,32 @@ from .tools.toolbox import ASK_HUMAN
 from .work import Ended, Work
 
 _PARALLEL = 8
-_VERDICTS = {
+VERDICTS = {
     "done": "The server stopped during this call. The user checked and says that it took effect. Its output is lost.",
     "go_on": "The server stopped during this call, and its effect is unknown. Check before you repeat it.",
 }
+
+
+async def ask(
+    work: Work, call: Call, kind: Literal["approval", "question", "verdict"], text: str, preview: str | None = None
+) -> e.Answer:
+    """A question that was asked before a restart is not asked again."""
+    if call.answer is None and work.run.question is None:
+        request = call.request
+        await work.record(
+            e.Question(
+                question_id=secrets.token_hex(6),
+                kind=kind,
+                call_id=request.id,
+                tool=request.name,
+                arguments=request.arguments,
+                text=text,
+                preview=preview,
+            )
+        )
+    await work.wait_for_answer()
+    assert call.answer is not None
+    return call.answer
 
 
 class Calls:
@@ -54,7 +76,7 @@ class Calls:
     async def _prepare(self, call: Call) -> Execution | e.ToolEnd:
         try:
             if call.request.name == ASK_HUMAN:
-                answer = await self._ask(call, "question", self._toolbox.check(call.request).question)
+                answer = await ask(self._work, call, "question", self._toolbox.check(call.request).question)
                 return result_entry(call, answer.text, is_error=False)
             execution = self._execution(call)
             with self._work.interruptible(by_drain=True):
@@ -74,7 +96,7 @@ class Calls:
         asked = call.answer is not None or work.run.question is not None
         if not asked and (work.settings.approve == "all" or name in work.progress.allowed_tools):
             return
-        answer = await self._ask(call, "approval", f"Allow {name}?", None if asked else await execution.preview())
+        answer = await ask(self._work, call, "approval", f"Allow {name}?", None if asked else await execution.preview())
         if answer.decision == "deny":
             raise ToolError("The user denied this call" + (f": {answer.text}" if answer.text else "."))
         self._check_policy(execution)  # it may have changed while the question was open
@@ -82,27 +104,6 @@ class Calls:
     def _check_policy(self, execution: Execution) -> None:
         if self._work.settings.approve == "none" and execution.tool.risk != "read":
             raise ToolError("Denied: this session may only read (approve is none).")
-
-    async def _ask(
-        self, call: Call, kind: Literal["approval", "question", "verdict"], text: str, preview: str | None = None
-    ) -> e.Answer:
-        """A question that was asked before a restart is not asked again."""
-        if call.answer is None and self._work.run.question is None:
-            request = call.request
-            await self._work.record(
-                e.Question(
-                    question_id=secrets.token_hex(6),
-                    kind=kind,
-                    call_id=request.id,
-                    tool=request.name,
-                    arguments=request.arguments,
-                    text=text,
-                    preview=preview,
-                )
-            )
-        await self._work.wait_for_answer()
-        assert call.answer is not None
-        return call.answer
 
     async def _execute(self, batch: list[Execution | e.ToolEnd]) -> None:
         starting = [step.call.request for step in batch if isinstance(step, Execution)]
@@ -133,10 +134,10 @@ class Calls:
         if outcome == "unknown":
             self._check()
             text = f"The server stopped while {call.request.name} ran, so its effect is unknown. Did it take effect?"
-            answer = await self._ask(call, "verdict", text)
+            answer = await ask(self._work, call, "verdict", text)
             outcome = answer.decision
-            if outcome in _VERDICTS:
-                note = _VERDICTS[outcome] + (f" The user adds: {answer.text}" if answer.text else "")
+            if outcome in VERDICTS:
+                note = VERDICTS[outcome] + (f" The user adds: {answer.text}" if answer.text else "")
                 outcome = result_entry(call, note, is_error=outcome == "go_on", effect_unknown=outcome == "go_on")
         if isinstance(outcome, e.ToolEnd):
             return await work.record(outcome)

@@ -58,6 +58,11 @@ class HookCaller:
         self.after_tool = hooks.after_tool if _overrides(hooks, "after_tool") else None
         self._before_model = hooks.before_model if _overrides(hooks, "before_model") else None
 
+    @property
+    def need_our_loop(self) -> bool:
+        """These guard what an engine does out of our sight."""
+        return self.after_tool is not None or self._before_model is not None
+
     async def before_model(self, session_id: str, request: models.ModelRequest) -> None:
         if self._before_model is not None:
             system = "\n\n".join(filter(None, (request.system, request.situation)))

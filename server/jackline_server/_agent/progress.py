@@ -191,7 +191,7 @@ def _advance(run: Run, entry: e.AgentEntry, context_tokens: int) -> None:
             run.turns += 1
             run.finish, run.answer, run.failed_attempts, run.overflowed = entry.finish, entry.id, 0, False
             run.empty_in_a_row = 0 if entry.text.strip() or entry.tool_calls else run.empty_in_a_row + 1
-            run.calls = [Call(request, f"{run.id}-{entry.id}-{n}") for n, request in enumerate(entry.tool_calls)]
+            run.calls += [Call(request, f"{run.id}-{entry.id}-{n}") for n, request in enumerate(entry.tool_calls)]
         case e.FailedAttempt(purpose="turn"):
             run.failed_attempts += 1
         case e.Compaction():

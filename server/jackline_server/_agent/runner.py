@@ -2,6 +2,7 @@
 
 import logging
 import re
+from pathlib import Path
 
 import msgspec
 import trio
@@ -15,6 +16,8 @@ from .asking import stop_for, take_turn
 from .calls import Calls
 from .compaction import compact
 from .decisions import Stop
+from .engine import Engine
+from .engine_run import engine_turn
 from .models.base import ModelError
 from .progress import Input
 from .recovery import gives_up
@@ -65,6 +68,8 @@ class Runner:
         work = self._work
         try:
             workspace = work.runtime.workspace(work.settings)
+            if work.runtime.engine is not None:
+                return await self._with_engine(work.runtime.engine, workspace)
             with work.interruptible(by_drain=True):
                 await work.runtime.tools_known()
             calls = Calls(work, workspace, run_nursery)
@@ -81,6 +86,21 @@ class Runner:
             return Stop("error", error.message)
         except Paused:
             return None
+
+    async def _with_engine(self, engine: Engine, workspace: Path) -> Stop:
+        """Steering waits for the end of the engine's turn."""
+        work = self._work
+        if work.run.kind == "compact":
+            await work.record(e.Notice(kind="nothing_to_compact", text="This agent looks after its own context."))
+            return Stop("complete")
+        while True:
+            if work.run.finish != "stop":
+                await engine_turn(work, engine, workspace)
+            elif steering := work.progress.steering(work.run.id):
+                work.check()
+                await self._admit(steering[0])
+            else:
+                return Stop("complete")
 
     async def _between_turns(self) -> None:
         work, run = self._work, self._work.run

@@ -222,7 +222,8 @@ class Agent(Service):
     def _add_run(
         self, change: Change, kind: Literal["prompt", "compact"], text: str, images: list[e.Image]
     ) -> dict[str, str]:
-        self._runtime.provider(self._work.settings)
+        if self._runtime.engine is None:
+            self._runtime.provider(self._work.settings)
         self._check_room()
         run_id = secrets.token_hex(8)
         queued = e.Queued(run_id=run_id, input_id=run_id, kind=kind, text=text, images=images)

@@ -44,6 +44,7 @@ class Work:
         self._changed = trio.Event()
         self._scopes: dict[trio.CancelScope, bool] = {}  # whether a stopping server cuts each short
         self._started = 0.0  # moved later by each wait for a person
+        self._clock_runs = True
 
     @property
     def progress(self) -> Progress:
@@ -142,8 +143,21 @@ class Work:
             if self.run.aborting or self.draining:
                 self.check()
             since = trio.current_time()
-            await self._changed.wait()
-            self._started += trio.current_time() - since
+            try:
+                await self._changed.wait()
+            finally:
+                self._started += trio.current_time() - since
+
+    @contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """For a wait for a person inside an interruptible step."""
+        self._clock_runs = False
+        self._interrupt()
+        try:
+            yield
+        finally:
+            self._clock_runs = True
+            self._interrupt()
 
     def _deadline(self) -> float:
         return self._started + (self.settings.max_time or math.inf)
@@ -155,6 +169,6 @@ class Work:
 
     def _interrupt(self) -> None:
         for scope, by_drain in self._scopes.items():
-            scope.deadline = self._deadline()
+            scope.deadline = self._deadline() if self._clock_runs else math.inf
             if self.run.aborting or (by_drain and self.draining):
                 scope.cancel()

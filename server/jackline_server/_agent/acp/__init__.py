@@ -1,0 +1,1 @@
+"""Hosting an agent that speaks the Agent Client Protocol."""

@@ -1,0 +1,201 @@
+"""The seam for an agent other than ours. An engine does the work, and reports it as the built-in loop would."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import trio
+
+from jackline_protocol import _entries as e
+from jackline_protocol._text import clean_text
+
+from .._hosting.errors import log_failure
+from .calls import ask
+from .decisions import Stop, out_of_calls
+from .hooks import ToolUse
+from .pacing import Pacer
+from .progress import Call, typed
+from .tools.base import ToolError
+from .tools.output import printable
+from .work import Ended, Paused, Work
+
+_DRAFT_EVERY = 1.0  # seconds
+_MAX_TEXT = 1_000_000  # characters in one field; an entry must fit a frame
+_MAX_DIFF = 256 * 1024
+
+
+class EngineError(Exception):
+    """Ends the run with the stop reason `error`. Clients see the message."""
+
+
+class Turn:
+    """One message for an engine to answer. An abort, `max_time` or a stopping server cancels the engine.
+
+    `text` and `images` are the message. `folder` is the session's own, for what the engine must keep. `interrupted`
+    is None, unless a server stopped during this turn: then it says, in words for a model, what became of its calls.
+    """
+
+    def __init__(self, work: Work, message: e.User, workspace: Path) -> None:
+        self.session_id = work.session.id
+        self.workspace = workspace
+        self.folder = work.session.folder / "engine"
+        self.text = message.text
+        self.images = message.images
+        self.interrupted: str | None = None
+        self._work = work
+        self._message = message
+        self._granted: list[e.ToolCall] = []  # approved for an engine that was gone by then
+        self._ids: dict[str, str] = {}  # the journal's id of each open call: engines reuse theirs
+        self._started: dict[str, float] = {}
+        self._lock = trio.Lock()  # a run has one question at a time, and any result would close it
+        self._scope = trio.CancelScope()
+        self._stop: Stop | None = None
+        self._pacer = Pacer()
+        self._begin_message()
+
+    def say(self, text: str) -> None:
+        """Stream more of the answer."""
+        self._stream(self._said, self._work.live.text, text)
+
+    def think(self, text: str) -> None:
+        self._stream(self._thought, self._work.live.thinking, text)
+
+    async def note(self, text: str) -> None:
+        """Put a notice in the transcript."""
+        await self._work.record(e.Notice(kind="engine", text=printable(text[:10_000])))
+
+    async def history(self) -> list[dict[str, str]]:
+        """What was said before this message, oldest first, as `role` and `content`."""
+        said: list[dict[str, str]] = []
+        after, more = 0, True
+        while more:
+            page, more = await self._work.session.history(
+                after=after, before=self._message.id, types=["user", "assistant"]
+            )
+            for entry in typed(page):
+                after = entry.id
+                if isinstance(entry, e.User | e.Assistant) and entry.text:
+                    said.append({"role": "user" if isinstance(entry, e.User) else "assistant", "content": entry.text})
+        return said
+
+    async def approve(self, call_id: str, tool: str, arguments: dict[str, Any], preview: str | None = None) -> bool:
+        """Ask the server's hook, the session's policy and, if need be, a person. If True, the call has started
+        and wants `end_call`. If False, its result is already stored."""
+        async with self._lock:
+            call = await self._call(call_id, tool, arguments)
+            refusal = await self._refusal(call, preview and printable(preview[:_MAX_DIFF]))
+        if refusal is None:
+            await self.start_call(call_id, tool, arguments)
+        else:
+            await self.end_call(call_id, refusal, is_error=True)
+        return refusal is None
+
+    async def start_call(self, call_id: str, tool: str, arguments: dict[str, Any]) -> None:
+        """Store that a call which needs no approval starts. Await this before the call acts."""
+        async with self._lock:
+            call = await self._call(call_id, tool, arguments)
+            if not call.started:
+                request, self._started[call_id] = call.request, trio.current_time()
+                await self._work.record(e.ToolStart(call_id=request.id, tool=request.name, arguments=request.arguments))
+
+    async def end_call(self, call_id: str, text: str, *, is_error: bool = False, diff: str | None = None) -> None:
+        """Store a call's result. A call that is left without one is stored as having an unknown effect."""
+        async with self._lock:
+            if (call := self._open(call_id)) is None:
+                raise ValueError("no call with that id is open: use approve or start_call first")
+            now, half = trio.current_time(), self._work.settings.max_tool_output // 2
+            result = e.ToolEnd(
+                call_id=self._ids.pop(call_id),
+                tool=call.request.name,
+                text=printable(text if len(text) <= 2 * half else f"{text[:half]}\n[…]\n{text[-half:]}"),
+                is_error=is_error,
+                output_size=len(clean_text(text).encode()),
+                diff=diff and printable(diff[:_MAX_DIFF]),
+                latency_ms=round((now - self._started.pop(call_id, now)) * 1000),
+            )
+            await self._work.record(result)
+            self._since = trio.current_time()
+
+    def _open(self, call_id: str) -> Call | None:
+        return next((call for call in self._work.run.calls if call.request.id == self._ids.get(call_id)), None)
+
+    async def _call(self, call_id: str, tool: str, arguments: dict[str, Any]) -> Call:
+        if (call := self._open(call_id)) is not None:
+            return call
+        if stop := out_of_calls(self._work.run, self._work.settings):
+            await self._leave(stop)
+        if len(encoded := msgspec.json.encode(arguments)) > _MAX_TEXT:
+            await self._leave(Stop("error", f"A tool call's arguments passed {_MAX_TEXT:,} bytes."))
+        self._ids[call_id] = f"call_{secrets.token_hex(6)}"
+        request = e.ToolCall(id=self._ids[call_id], name=printable(tool[:100]), arguments=msgspec.json.decode(encoded))
+        await self._end_message(e.Assistant(finish="tool_calls", tool_calls=[request]))
+        return self._work.run.calls[-1]
+
+    async def _refusal(self, call: Call, preview: str | None) -> str | None:
+        work, request = self._work, call.request
+        try:
+            await work.runtime.hooks.before_tool(ToolUse(self.session_id, work.run.id, request.name, request.arguments))
+        except ToolError as error:
+            return f"Blocked by the server's rules: {error}"
+        except Exception as error:
+            log_failure("the before_tool hook", error)
+            return "Blocked: the server's hook failed."
+        same = [each for each in self._granted if (each.name, each.arguments) == (request.name, request.arguments)]
+        if same:
+            self._granted.remove(same[0])
+        elif work.settings.approve == "ask" and request.name not in work.progress.allowed_tools:
+            try:
+                with work.clock_stopped():
+                    answer = await ask(work, call, "approval", f"Allow {request.name}?", preview)
+            except (Ended, Paused):  # the engine is being cancelled for the same reason
+                await trio.sleep_forever()
+            if answer.decision == "deny":
+                return "The user denied this call" + (f": {answer.text}" if answer.text else ".")
+        return "Denied: this session may only read (approve is none)." if work.settings.approve == "none" else None
+
+    async def _leave(self, stop: Stop) -> None:
+        """By cancellation, since a framework may catch what its tools raise."""
+        self._stop = stop
+        self._scope.cancel()
+        await trio.sleep_forever()
+
+    def _stream(self, parts: list[str], show: Callable[[str], None], text: str) -> None:
+        self._size += len(text)
+        if self._size > _MAX_TEXT:
+            self._stop = Stop("error", f"The answer passed {_MAX_TEXT:,} characters and was stopped.")
+            self._scope.cancel()
+        elif text:
+            parts.append(text := clean_text(text))
+            self._pacer.add(show, text)
+
+    def _begin_message(self) -> None:
+        self._draft_id, self._since = secrets.token_hex(6), trio.current_time()
+        self._said: list[str] = []
+        self._thought: list[str] = []
+        self._size = self._drafted = 0
+        self._work.live.begin(self._work.run.id, self._draft_id)
+
+    async def _end_message(self, entry: e.Assistant | e.FailedAttempt) -> None:
+        self._pacer.flush()
+        entry.draft_id, entry.provider, entry.text = self._draft_id, "engine", "".join(self._said)
+        entry.model = self._work.runtime.engine_name
+        entry.latency_ms = round((trio.current_time() - self._since) * 1000)
+        if isinstance(entry, e.Assistant) and self._thought:
+            entry.thinking = [e.Thinking(text="".join(self._thought))]
+        self._begin_message()
+        await self._work.record(entry)
+
+    async def _store_drafts(self) -> None:
+        def news() -> list[e.Entry]:
+            text, self._drafted = "".join(self._said[self._drafted :]), len(self._said)
+            return [e.Draft(run_id=self._work.run.id, draft_id=self._draft_id, text=text)] if text else []
+
+        while True:
+            await trio.sleep(_DRAFT_EVERY)
+            if len(self._said) > self._drafted:
+                await self._work.commit(news)
+
+
+Engine = Callable[[Turn], Awaitable[e.StopReason | None]]
