@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -168,3 +169,34 @@ async def test_servers_that_do_not_start_say_why_and_the_session_goes_on(folder)
         gone, mute = await entries(session, "tool_result")
     assert "command was not found" in gone["text"] and "mcp_start_timeout" in mute["text"]
     assert gone["isError"] and not gone["effectUnknown"]
+
+
+async def test_pages_are_joined_in_order_and_errors_and_noise_give_no_secret_away(folder, caplog):
+    caplog.set_level("DEBUG")
+    program = str(Path(__file__).with_name("paging_server.py"))
+    config = configure(folder, p={"command": sys.executable, "args": [program], "env": {"PASS": SECRET}})
+    name = "mcp__p__a_b_2e7336dc"
+    async with agent(folder, [calling(name), DONE], mcp_config=config) as session:
+        await finish(session)
+        preamble, result = await entries(session, "preamble", "tool_result")
+    assert [each["name"] for each in preamble["tools"][-2:]] == [name, "mcp__p__z"]
+    assert "a.b cannot use [withheld]" in result["text"] and result["effectUnknown"]
+    assert "offers 2 tools" in caplog.text and SECRET not in caplog.text
+
+
+async def test_refused_credentials_are_named(folder):
+    async def refuse(stream):
+        with suppress(trio.BrokenResourceError):
+            await stream.receive_some()
+            await stream.send_all(b"HTTP/1.1 401 No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+            async for _ in stream:
+                pass
+
+    async with trio.open_nursery() as nursery:
+        (listener,) = await nursery.start(partial(trio.serve_tcp, refuse, 0, host="127.0.0.1"))
+        config = configure(folder, web={"url": f"http://127.0.0.1:{listener.socket.getsockname()[1]}/"})
+        async with agent(folder, [calling("mcp__web__x"), DONE], mcp_config=config) as session:
+            await finish(session)
+            (result,) = await entries(session, "tool_result")
+        nursery.cancel_scope.cancel()
+    assert "refused the credentials (HTTP 401)" in result["text"]
