@@ -52,6 +52,24 @@ async def test_permissions_cancel_stop_reasons_and_the_agents_death(folder):
         assert "remembers nothing" in notice["text"] and "cannot load" in notice["text"]
 
 
+CUTTING_AGENT = """
+import json, sys
+for request in map(json.loads, sys.stdin):
+    if request["method"] == "session/prompt":
+        update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "cut " + chr(0xD83D)}}
+        print(json.dumps({"method": "session/update", "params": {"sessionId": "x", "update": update}}))
+    result = {"protocolVersion": 1, "sessionId": "x", "stopReason": "end_turn"}
+    print(json.dumps({"id": request["id"], "result": result}), flush=True)
+"""
+
+
+async def test_a_message_with_half_an_emoji_is_not_lost(folder):
+    agent = shlex.join([sys.executable, "-c", CUTTING_AGENT])
+    async with running_server(folder, agent=agent) as server, jackline.connect(server.url) as client:
+        run = await (await client.create_session("s")).prompt("go")
+        assert (await run.wait()).text == "cut \ufffd"
+
+
 @pytest.mark.parametrize(
     ("command", "advice"), [("no-such-agent --acp", "install it"), ("'a", "quotes"), ("", "such as")]
 )

@@ -8,6 +8,7 @@ import trio
 import jackline
 from jackline_server import Hooks, Server, Settings, StartError, ToolError
 from jackline_testing._servers import running
+from tests.support.mock_model import MockModel, answer
 from tests.support.servers import ServerProcess
 
 from .helpers import entries, question_of, state_when
@@ -69,6 +70,39 @@ async def test_calls_at_once_are_asked_about_in_turn_and_each_gets_its_result(fo
             await session.answer((await question_of(session))["questionId"], "allow")
         assert (await run.wait()).stop_reason == "complete"
         assert sorted(entry["text"] for entry in await entries(session, "tool_result")) == ["ran a", "ran b", "ran c"]
+
+
+async def test_overlapping_calls_reach_a_later_model_in_the_form_that_providers_take(folder):
+    async def engine(turn):
+        await turn.start_call("a", "Read `a.txt`", {})
+        await turn.start_call("b", "b", {})
+        await turn.end_call("a", "ran a")
+        await turn.start_call("c", "c", {})
+        await turn.end_call("c", "ran c")
+        await turn.end_call("b", "ran b")
+
+    async with session_with(folder, engine) as session:
+        await (await session.prompt("go")).wait()
+    sent = []
+    with MockModel(handler=lambda request: sent.extend(request.messages) or answer("ok")) as model:
+        places = {"listen": [str(folder / "s.sock")], "data": str(folder / "data"), "workspace": str(folder)}
+        server = Server(Settings(**places, model="openai:mock", base_url=model.url))
+        async with running(server), jackline.connect(server.urls[0]) as client:
+            assert (await (await (await client.session("s")).prompt("more")).wait()).text == "ok"
+    calls = [each for each in sent if each["role"] in ("assistant", "tool")]
+    said = [each["tool_calls"][0]["function"]["name"] if "tool_calls" in each else each["content"] for each in calls]
+    assert said == ["Read__a_txt_", "ran a", "b", "ran b", "c", "ran c"]
+
+
+async def test_arguments_that_the_journal_cannot_hold_are_kept_as_text(folder):
+    async def engine(turn):
+        await turn.start_call("a", "tool", {"ids": [2**63, 7], "cut": "\ud83d"})
+        await turn.end_call("a", "ran")
+
+    async with session_with(folder, engine) as session:
+        assert (await (await session.prompt("go")).wait()).stop_reason == "complete"
+        [start] = await entries(session, "tool_start")
+        assert start["arguments"] == {"ids": [str(2**63), 7], "cut": "\ufffd"}
 
 
 async def test_the_hook_the_policy_and_the_budget_bind_an_engine(folder):

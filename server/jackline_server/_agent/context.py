@@ -1,7 +1,10 @@
 """What the model sees: a fold over the journal from the last compaction on. No I/O."""
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
+
+import msgspec
 
 from jackline_protocol import _entries as e
 
@@ -44,10 +47,28 @@ class Context:
             item = Item(entry.id, message, tokens.estimate_entry(entry), entry.run_id)
             if self.first_request is None:
                 self.first_request = item
+            elif isinstance(message, ToolMessage):
+                self._add_result(item, message.call_id)
             else:
                 self.items.append(item)
             if isinstance(message, AssistantMessage):
                 self.call_ids.update(call.id for call in message.tool_calls)
+
+    def _add_result(self, item: Item, call_id: str) -> None:
+        """An engine's calls may overlap, but providers want a result straight after the message with its call.
+
+        One that moves takes its neighbour's number, and one whose call is gone is left out, so that a compaction
+        keeps or drops a result with its call.
+        """
+        place = len(self.items)
+        for index in reversed(range(place)):
+            message = self.items[index].message
+            if isinstance(message, AssistantMessage) and any(call.id == call_id for call in message.tool_calls):
+                moved = place < len(self.items)
+                self.items.insert(place, item._replace(entry=self.items[place - 1].entry) if moved else item)
+                return
+            if not isinstance(message, ToolMessage):
+                place = index
 
     def request(self, turn: int, attempt: int) -> ModelRequest:
         messages = [] if self.first_request is None else [self.first_request.message]
@@ -84,12 +105,18 @@ def _introduced(summary: str) -> str:
     return f"[The conversation after my first request was shortened. This summary stands in for it.]\n\n{summary}"
 
 
+def _plainly_named(call: e.ToolCall) -> e.ToolCall:
+    """An engine may name a call by a title, which providers refuse."""
+    return msgspec.structs.replace(call, name=re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "tool")
+
+
 def _message(entry: e.AgentEntry) -> Message | None:
     match entry:
         case e.User():
             return UserMessage(entry.text, entry.images)
         case e.Assistant() if entry.text.strip() or entry.tool_calls:
-            return AssistantMessage(entry.text, entry.tool_calls, entry.thinking, entry.provider, entry.model)
+            calls = list(map(_plainly_named, entry.tool_calls)) if entry.provider == "engine" else entry.tool_calls
+            return AssistantMessage(entry.text, calls, entry.thinking, entry.provider, entry.model)
         case e.ToolEnd():
             return ToolMessage(entry.call_id, entry.tool, entry.text, entry.is_error)
         case e.Notice(to_model=True):

@@ -24,6 +24,7 @@ from .work import Ended, Paused, Work
 _DRAFT_EVERY = 1.0  # seconds
 _MAX_TEXT = 1_000_000  # characters in one field; an entry must fit a frame
 _MAX_DIFF = 256 * 1024
+_MAX_INTEGER = 2**53 - 1  # of the wire
 
 
 class EngineError(Exception):
@@ -126,7 +127,7 @@ class Turn:
             return call
         if stop := out_of_calls(self._work.run, self._work.settings):
             await self._leave(stop)
-        if len(encoded := msgspec.json.encode(arguments)) > _MAX_TEXT:
+        if len(encoded := msgspec.json.encode(_storable(arguments))) > _MAX_TEXT:
             await self._leave(Stop("error", f"A tool call's arguments passed {_MAX_TEXT:,} bytes."))
         self._ids[call_id] = f"call_{secrets.token_hex(6)}"
         request = e.ToolCall(id=self._ids[call_id], name=printable(tool[:100]), arguments=msgspec.json.decode(encoded))
@@ -196,6 +197,17 @@ class Turn:
             await trio.sleep(_DRAFT_EVERY)
             if len(self._said) > self._drafted:
                 await self._work.commit(news)
+
+
+def _storable(value: Any) -> Any:
+    """A number that the journal cannot hold is kept as text, so that a person still sees it exactly."""
+    if isinstance(value, dict):
+        return {_storable(key): _storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_storable(item) for item in value]
+    if isinstance(value, int | float) and abs(value) > _MAX_INTEGER:
+        return str(value)
+    return clean_text(value) if isinstance(value, str) else value
 
 
 Engine = Callable[[Turn], Awaitable[e.StopReason | None]]

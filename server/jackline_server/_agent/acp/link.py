@@ -1,5 +1,6 @@
 """An agent's process, and JSON-RPC over its stdio. It is read only during a turn, so an idle one needs no task."""
 
+import json
 import os
 import secrets
 import subprocess
@@ -9,6 +10,8 @@ from typing import Any
 
 import msgspec
 import trio
+
+from jackline_protocol._text import clean_text
 
 from ..engine import EngineError
 from ..tools.processes import MARK_VARIABLE, end_marked
@@ -33,6 +36,14 @@ class Message(msgspec.Struct):
 
 class Refused(EngineError):
     """The agent answered a request with an error, and is still in order."""
+
+
+def _decode(line: bytearray) -> Message:
+    try:
+        return msgspec.json.decode(line, type=Message)
+    except ValueError:  # JavaScript leaves half of an emoji where it cuts a text short
+        mended = clean_text(json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False))
+        return msgspec.json.decode(mended, type=Message)
 
 
 class Link:
@@ -102,7 +113,7 @@ class Link:
                 line, self._searched = self._buffer[:end], 0
                 del self._buffer[: end + 1]
                 with suppress(ValueError, RecursionError):  # some agents print banners
-                    return msgspec.json.decode(line, type=Message)
+                    return _decode(line)
             elif len(self._buffer) > _MAX_LINE:
                 raise EngineError(f"The agent sent a message of over {_MAX_LINE:,} bytes.")
             else:
