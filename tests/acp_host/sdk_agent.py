@@ -57,7 +57,8 @@ class Agent:
                 await self.cancelled.wait()
                 return schema.PromptResponse(stop_reason="cancelled")
             status = "completed" if outcome.option_id == "allow_once" else "failed"
-            await tell(schema.ToolCallProgress(session_update="tool_call_update", tool_call_id="c", status=status))
+            for _ in range(2):  # a repeated end is no second call
+                await tell(schema.ToolCallProgress(session_update="tool_call_update", tool_call_id="c", status=status))
             await tell(chunk(schema.AgentMessageChunk, "agent_message_chunk", outcome.option_id))
         else:
             await tell(chunk(schema.AgentThoughtChunk, "agent_thought_chunk", "hm"))

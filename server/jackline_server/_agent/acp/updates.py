@@ -85,6 +85,7 @@ class Updates:
         self._turn = turn
         self._calls: dict[str, dict[str, Any]] = {}  # an update holds only the fields that changed
         self._denied: set[str] = set()
+        self._ended: set[str] = set()  # some agents report an end twice
         self.pending: dict[str, _Call] = {}  # announced, but neither running nor asked about
 
     async def apply(self, update: dict[str, Any]) -> None:
@@ -103,6 +104,7 @@ class Updates:
         """Never the agent's own "always": it would outlast the session, and hide later calls from its policy."""
         request = msgspec.convert(params, _Permission)
         call = self._merge(request.tool_call)
+        self._ended.discard(call.tool_call_id)
         options = {option.kind: option.option_id for option in request.options[::-1]}
         allowed = await self._turn.approve(call.tool_call_id, call.tool, call.arguments, call.diff or call.title)
         if not allowed:
@@ -124,12 +126,16 @@ class Updates:
         return msgspec.convert(known, _Call)
 
     async def _advance(self, update: dict[str, Any], *, is_new: bool) -> None:
+        if not is_new and update.get("toolCallId") in self._ended:
+            return
         call = self._merge(update)
+        self._ended.discard(call.tool_call_id)
         call_id, ended = call.tool_call_id, call.status in ("completed", "failed")
         if call_id in self._denied and (call.status == "completed" or (is_new and not ended)):
             self._denied.remove(call_id)  # it ran regardless, or the id is used again
         if ended:
             del self._calls[call_id]
+            self._ended.add(call_id)
         if call_id in self._denied:
             return
         if ended or call.status == "in_progress":

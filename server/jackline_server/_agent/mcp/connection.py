@@ -25,8 +25,6 @@ from .config import ServerConfig
 _MAX_PAGES = 100
 _MAX_EVENT = 64 * 2**20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# With these, a server says that it never began. After any other error it may have.
-_REFUSALS = (types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
 
 for _name in ("mcp", "client"):  # the SDK's loggers, which quote payloads and addresses
     logging.getLogger(_name).setLevel(logging.CRITICAL + 1)
@@ -117,7 +115,7 @@ class Connection:
                 return None
             except MCPError as error:
                 said = f"The MCP server answered with the error {error.code}: {error.message}"
-                unknown = error.code not in _REFUSALS
+                unknown = error.code != types.METHOD_NOT_FOUND  # any other can also come after it acted
             except Exception as error:
                 said, unknown = f"The MCP server's answer cannot be used ({type(error).__name__}).", True
             text = self._config.without_secrets(said) + "\nIts effect is unknown." * unknown
