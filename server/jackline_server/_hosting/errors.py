@@ -3,11 +3,15 @@
 import logging
 import traceback
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jackline_protocol._messages import WireError
 from jackline_protocol._text import clean_text
 
 from .._store.errors import CommitUnknown, SessionExists, SessionGone, StoreError
+
+if TYPE_CHECKING:
+    from .._store.leases import Owner
 
 log = logging.getLogger("jackline")
 
@@ -22,6 +26,14 @@ class ServiceError(Exception):
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
+
+
+class OwnedElsewhere(ServiceError):
+    """Another live node has the session."""
+
+    def __init__(self, owner: "Owner") -> None:
+        super().__init__("store_unavailable", "nothing was done: another node has the session; try again")
+        self.owner = owner
 
 
 def over_limit(what: str, setting: str, limit: int) -> ServiceError:
