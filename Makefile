@@ -4,7 +4,7 @@ KILLS ?= 1000
 # Tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench tsc fuzz simulate demo test lint storm
+.PHONY: bench tsc fuzz simulate demo test lint storm faults
 
 demo: .venv/.installed
 	@$(BIN)/jackline demo
@@ -33,6 +33,10 @@ bench: .venv/.installed-dev
 
 storm: .venv/.installed
 	$(BIN)/python -m tests.durability.storm --kills $(KILLS)
+
+FAULTS ?= 200
+faults: .venv/.installed-dev
+	$(BIN)/python -m tests.nodes.faults --faults $(FAULTS)
 
 FUZZ_SECONDS ?= 25
 FUZZ_TARGETS ?= frames cbor ops openai anthropic

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 TOOK_EFFECT = ("acknowledged", "unknown, then committed")
-DID_NOTHING = ("not sent", "unknown, then not committed", "unknown, then key used")
+DID_NOTHING = ("not sent", "refused", "unknown, then not committed", "unknown, then key used")
 
 
 @dataclass
@@ -34,11 +34,15 @@ def read_back(data, work):
     """Straight from the disk, so that the server cannot cover for itself."""
     with closing(sqlite3.connect(data / "jackline.db")) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        names = db.execute("SELECT id, name FROM sessions").fetchall()
-        journals = defaultdict(list)
-        query = "SELECT sessions.id, body FROM entries LEFT JOIN sessions USING (incarnation) ORDER BY entries.id"
-        for session, body in db.execute(query):
-            journals[session].append(json.loads(body))
+        return found_in(db, work)
+
+
+def found_in(db, work):
+    names = db.execute("SELECT id, name FROM sessions").fetchall()
+    journals = defaultdict(list)
+    query = "SELECT sessions.id, body FROM entries LEFT JOIN sessions USING (incarnation) ORDER BY entries.id"
+    for session, body in db.execute(query):
+        journals[session].append(json.loads(body))
     files = {session: work / name / "lines" for session, name in names}
     return Found(
         names, journals, {session: file.read_text().count("\n") for session, file in files.items() if file.exists()}

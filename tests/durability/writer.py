@@ -36,11 +36,14 @@ class Writer:
         while not self.stopping or self._unknown or self._retries or self._running:
             # A new client for each outage: a kept one would back off for longer than these servers live.
             try:
-                async with jackline.connect(self._server.url, timeout=LINK_TIMEOUT) as self._client:
+                async with self._connect() as self._client:
                     self._sessions = {}
                     await self._work()
             except (jackline.ConnectError, jackline.NotSent, jackline.ConnectionLost, jackline.OutcomeUnknown):
                 await trio.sleep(0.03)
+
+    def _connect(self):
+        return jackline.connect(self._server.url, timeout=LINK_TIMEOUT)
 
     async def _work(self):
         while True:
