@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.support.peer", "tests.support.node", "tests.support.no_skips"]
+pytest_plugins = ["tests.support.peer", "tests.support.node", "tests.support.postgres", "tests.support.no_skips"]
 
 
 @pytest.fixture

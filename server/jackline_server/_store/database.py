@@ -4,16 +4,16 @@ import fcntl
 import os
 import sqlite3
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
+from .connection import Job
 from .errors import CommitUnknown, StoreError
 from .schema import APPLICATION_ID, latest_version, migrate, version_of
 
 FILE_NAME = "jackline.db"
-Job = Callable[[sqlite3.Connection], Any]
 
 # A larger store is not read through at each start. Damage in it is found when its page is used.
 _CHECKED_AT_START = 256 * 1024 * 1024

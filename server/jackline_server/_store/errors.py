@@ -15,3 +15,7 @@ class SessionGone(StoreError):
 
 class SessionExists(StoreError):
     pass
+
+
+class LeaseLost(StoreError):
+    """This node's lease is over, so it can never write again under its epoch."""

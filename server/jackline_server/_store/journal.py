@@ -1,11 +1,11 @@
 """Queries on sessions and their journals."""
 
 from collections.abc import Collection, Sequence
-from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 import msgspec
 
+from .connection import Connection, hold_session, is_shared, lock
 from .errors import SessionExists, SessionGone
 
 
@@ -87,11 +87,12 @@ def forget_removed(db: Connection, incarnations: Sequence[str]) -> None:
 
 
 def append(db: Connection, incarnation: str, epoch: int, after: int, entries: Sequence[EntryRow], now: int) -> None:
-    """Add entries, provided that the journal ends at `after` and has no newer owner."""
+    """Add entries, provided that the journal ends at `after` and has no other owner."""
+    owned = "owner = ?" if is_shared(db) else "epoch <= ?"
     _expect_session(
         db.execute(
             "UPDATE sessions SET last_entry = ?, updated_at = ?, epoch = ?, active = 1"
-            " WHERE incarnation = ? AND last_entry = ? AND epoch <= ?",
+            f" WHERE incarnation = ? AND last_entry = ? AND {owned}",
             (after + len(entries), now, epoch, incarnation, after, epoch),
         )
     )
@@ -107,11 +108,13 @@ def insert_entries(db: Connection, incarnation: str, epoch: int, entries: Sequen
 
 def stage_entries(db: Connection, incarnation: str, epoch: int, entries: Sequence[EntryRow]) -> None:
     """Entries of a session that does not exist yet. It counts as removed, so that a crash leaves nothing for good."""
+    lock(db, "upload", incarnation)
     db.execute("INSERT INTO removed VALUES (?) ON CONFLICT DO NOTHING", (incarnation,))
     insert_entries(db, incarnation, epoch, entries)
 
 
 def claim_entries(db: Connection, incarnation: str, staged: int) -> None:
+    lock(db, "upload", incarnation)
     last = db.execute("SELECT max(id) FROM entries WHERE incarnation = ?", (incarnation,)).fetchone()[0]
     if (last or 0) != staged:
         raise SessionGone("the upload has expired")
@@ -125,10 +128,11 @@ def with_entries(db: Connection, incarnations: Sequence[str]) -> list[str]:
 
 def discard_staged(db: Connection, incarnation: str, limit: int) -> int:
     """Delete the last entries that no session has claimed. Returns how many."""
+    lock(db, "upload", incarnation)
     return db.execute(
-        "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries WHERE incarnation = ?1 ORDER BY id DESC"
-        " LIMIT ?2) AND EXISTS (SELECT 1 FROM removed WHERE incarnation = ?1)",
-        (incarnation, limit),
+        "DELETE FROM entries WHERE incarnation = ? AND id IN (SELECT id FROM entries WHERE incarnation = ?"
+        " ORDER BY id DESC LIMIT ?) AND EXISTS (SELECT 1 FROM removed WHERE incarnation = ?)",
+        (incarnation, incarnation, limit, incarnation),
     ).rowcount
 
 
@@ -155,16 +159,24 @@ def read_entries(
     run: str | None,
 ) -> Page:
     """Entries with ids strictly between the bounds. One comes back even if it is larger than `max_bytes`."""
-    query = "SELECT body FROM entries WHERE incarnation = ? AND id > ? AND id < ?"
+    order = f"ORDER BY id {'DESC' if newest_first else 'ASC'}"
+    column = "body"
+    if is_shared(db):  # all rows come at once, so those past the page come empty
+        earlier = f"sum(octet_length(body)) OVER ({order} ROWS UNBOUNDED PRECEDING) - octet_length(body)"
+        column = f"CASE WHEN {earlier} > {max(max_bytes, 0):d} THEN '' ELSE body END"
+    query = f"SELECT {column} FROM entries WHERE incarnation = ? AND id > ? AND id < ?"
     values: list[Any] = [incarnation, after, before]
-    if run is not None:
+    if run is not None and is_shared(db):
+        query += " AND left(run, 200) = left(?, 200) AND run = ?"
+        values += [run, run]
+    elif run is not None:
         query = query.replace("entries", "entries INDEXED BY entries_by_run") + " AND run = ?"
         values.append(run)
     if types is not None:
-        query += f" AND type IN ({', '.join('?' * len(types))})"
+        query += f" AND type IN ({', '.join('?' * len(types)) or 'NULL'})"
         values += types
     entries: list[dict[str, Any]] = []
-    cursor = db.execute(f"{query} ORDER BY id {'DESC' if newest_first else 'ASC'} LIMIT {limit + 1}", values)
+    cursor = db.execute(f"{query} {order} LIMIT {limit + 1}", values)
     try:
         for (body,) in cursor:
             max_bytes -= len(body) if body.isascii() else len(body.encode())
@@ -182,6 +194,7 @@ def read_checkpoint(db: Connection, incarnation: str) -> Checkpoint | None:
 
 
 def write_checkpoint(db: Connection, incarnation: str, checkpoint: Checkpoint) -> None:
+    hold_session(db, incarnation)
     db.execute(
         "INSERT INTO checkpoints SELECT incarnation, ?, ? FROM sessions WHERE incarnation = ?"
         " ON CONFLICT (incarnation) DO UPDATE SET entry = excluded.entry, body = excluded.body",

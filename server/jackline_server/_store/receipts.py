@@ -1,7 +1,8 @@
 """Queries on receipts. Fence, mark and commit each check the key again inside their own transaction."""
 
-from sqlite3 import Connection
 from typing import Literal, NamedTuple
+
+from .connection import Connection, hold_session, is_shared, lock
 
 # started: an external method is under way, or was when its epoch ended. unknown: it failed before it knew.
 State = Literal["started", "committed", "erased", "unknown", "fenced"]
@@ -48,12 +49,17 @@ def look_up(db: Connection, ticket: Ticket) -> Receipt | None:
 
 
 def take(db: Connection, ticket: Ticket, receipt: Receipt) -> None:
+    _lock_key(db, ticket)
+    hold_session(db, receipt.incarnation)
     if not db.execute(_TAKE, (*ticket[:2], *receipt, *ticket)).rowcount:
         raise KeyTaken
 
 
 def finish(db: Connection, ticket: Ticket, state: State, result: bytes | None) -> None:
     """Complete a mark. A result is not kept for a session that was removed meanwhile."""
+    _lock_key(db, ticket)
+    if is_shared(db) and (mark := look_up(db, ticket)) is not None:
+        hold_session(db, mark.incarnation)
     db.execute(
         "UPDATE receipts SET state = ?, result = ? WHERE principal = ? AND key = ? AND attempt = ?",
         (state, result, *ticket),
@@ -67,12 +73,14 @@ def finish(db: Connection, ticket: Ticket, state: State, result: bytes | None) -
 
 def release(db: Connection, ticket: Ticket) -> None:
     """Free the key of a mark whose method did nothing."""
+    _lock_key(db, ticket)
     db.execute("DELETE FROM receipts WHERE principal = ? AND key = ? AND attempt = ?", ticket)
     db.execute("INSERT INTO fences VALUES (?, ?, ?) ON CONFLICT DO NOTHING", ticket)
 
 
 def fence(db: Connection, ticket: Ticket) -> Receipt:
     """Make sure that the attempt never commits, unless its key is taken already."""
+    _lock_key(db, ticket)
     if (receipt := look_up(db, ticket)) is not None:
         return receipt
     db.execute("INSERT INTO fences VALUES (?, ?, ?)", ticket)
@@ -84,3 +92,7 @@ def erase(db: Connection, incarnation: str) -> None:
         "UPDATE receipts SET state = 'erased', result = NULL WHERE incarnation = ? AND state = 'committed'",
         (incarnation,),
     )
+
+
+def _lock_key(db: Connection, ticket: Ticket) -> None:
+    lock(db, "key", ticket.principal, ticket.key)

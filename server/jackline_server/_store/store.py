@@ -3,12 +3,11 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from sqlite3 import Connection
 from typing import Any, TypeVar
 
 import trio
 
-from .database import Database, Job
+from .connection import Backend, Connection, Job
 from .errors import CommitUnknown, StoreError
 
 T = TypeVar("T")
@@ -33,7 +32,7 @@ class _Waiter:
 class Store:
     """Each queued job has a task waiting on it, so the limits on calls bound the queues."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Backend) -> None:
         self._database = database
         self.server_id, self.epoch, self.first_epoch = database.server_id, database.epoch, database.first_epoch
         self._reads: list[_Waiter] = []

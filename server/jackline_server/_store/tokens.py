@@ -1,8 +1,8 @@
 """Queries on tokens. Only a token's hash is stored."""
 
-from sqlite3 import Connection
 from typing import NamedTuple
 
+from .connection import Connection, hold_session
 from .errors import SessionGone
 
 
@@ -25,6 +25,7 @@ def since(db: Connection, first_epoch: int) -> list[TokenRow]:
 
 
 def add(db: Connection, row: TokenRow) -> None:
+    hold_session(db, row.incarnation)
     session = db.execute("SELECT 1 FROM sessions WHERE incarnation = ?", (row.incarnation,)).fetchone()
     if row.incarnation is not None and session is None:
         raise SessionGone("the session was removed")

@@ -1,0 +1,80 @@
+"""Queries on nodes and on who owns a session. PostgreSQL only; time is the database's.
+
+`claim` and `release` are writes. Each of the others is also safe as a read, which needs no lease.
+"""
+
+from typing import NamedTuple
+
+from .connection import Connection
+from .errors import LeaseLost, SessionGone
+
+_LIVE = "NOT dead AND expires_at > clock_timestamp()"
+_EXPIRY = "clock_timestamp() + make_interval(secs => ?)"
+
+
+class Owner(NamedTuple):
+    epoch: int
+    address: str
+    secret: str
+
+
+def join(db: Connection, epoch: int, seconds: float, secret: str) -> None:
+    # A node without a row counts as dead.
+    db.execute(
+        "DELETE FROM nodes WHERE epoch IN (SELECT epoch FROM nodes"
+        " WHERE expires_at < clock_timestamp() - interval '1 day' FOR UPDATE SKIP LOCKED)"
+    )
+    db.execute(f"INSERT INTO nodes VALUES (?, '', ?, {_EXPIRY}, false)", (epoch, secret, seconds))
+
+
+def hold(db: Connection, epoch: int) -> None:
+    """Nobody can declare the node dead until this transaction ends. Renewals do not wait for it."""
+    if not db.execute(f"SELECT 1 FROM nodes WHERE epoch = ? AND {_LIVE} FOR KEY SHARE", (epoch,)).rowcount:
+        raise LeaseLost("this node's lease is over")
+
+
+def renew(db: Connection, epoch: int, seconds: float, address: str) -> bool:
+    """A lease that has run out stays over."""
+    query = f"UPDATE nodes SET expires_at = {_EXPIRY}, address = ? WHERE epoch = ? AND {_LIVE}"
+    return bool(db.execute(query, (seconds, address, epoch)).rowcount)
+
+
+def resign(db: Connection, epoch: int) -> None:
+    db.execute("UPDATE nodes SET dead = true WHERE epoch = ? AND NOT dead", (epoch,))
+
+
+def is_live(db: Connection, epoch: int) -> bool:
+    """A "no" is final: all that the node will ever commit can be read after it."""
+    return _live_node(db, epoch) is not None
+
+
+def claim(db: Connection, incarnation: str, epoch: int) -> Owner:
+    """Take the session unless a live node has it. Returns whoever owns it now."""
+    row = db.execute("SELECT owner FROM sessions WHERE incarnation = ? FOR NO KEY UPDATE", (incarnation,)).fetchone()
+    if row is None:
+        raise SessionGone("the session was removed")
+    if row[0] is not None and (owner := _live_node(db, row[0])) is not None:
+        return owner
+    if (owner := _live_node(db, epoch)) is None:
+        raise LeaseLost("this node's lease is over")
+    db.execute("UPDATE sessions SET owner = ?, epoch = ? WHERE incarnation = ?", (epoch, epoch, incarnation))
+    return owner
+
+
+def release(db: Connection, incarnation: str, epoch: int) -> None:
+    db.execute("UPDATE sessions SET owner = NULL WHERE incarnation = ? AND owner = ?", (incarnation, epoch))
+
+
+def orphans(db: Connection) -> list[str]:
+    """The ids of sessions that may have work in hand, and no live owner."""
+    owned = f"SELECT 1 FROM nodes WHERE nodes.epoch = sessions.owner AND {_LIVE}"
+    rows = db.execute(f"SELECT id FROM sessions WHERE active = 1 AND NOT EXISTS ({owned}) ORDER BY position")
+    return [session_id for (session_id,) in rows]
+
+
+def _live_node(db: Connection, epoch: int) -> Owner | None:
+    db.execute(
+        "UPDATE nodes SET dead = true WHERE epoch = ? AND NOT dead AND expires_at <= clock_timestamp()", (epoch,)
+    )
+    row = db.execute("SELECT epoch, address, secret FROM nodes WHERE epoch = ? AND NOT dead", (epoch,)).fetchone()
+    return None if row is None else Owner(*row)
