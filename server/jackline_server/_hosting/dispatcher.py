@@ -41,7 +41,18 @@ class _Flight:
 
 
 class Dispatcher:
-    __slots__ = ("_closed", "_flights", "_held", "_host", "_in_line", "_line", "_outbox", "_unstarted", "caller")
+    __slots__ = (
+        "_closed",
+        "_flights",
+        "_held",
+        "_host",
+        "_in_line",
+        "_line",
+        "_line_empty",
+        "_outbox",
+        "_unstarted",
+        "caller",
+    )
 
     def __init__(self, host: Host, outbox: Outbox, caller: Caller) -> None:
         self.caller = caller
@@ -51,25 +62,38 @@ class Dispatcher:
         self._unstarted: deque[_Flight] = deque()
         self._line = trio.StrictFIFOLock()
         self._in_line = 0
+        self._line_empty: trio.Event | None = None
         self._held = 0
         self._closed = False
 
     @property
     def busy(self) -> bool:
-        return bool(self._flights)
+        return bool(self._flights) or any(link.busy for link in self.caller.links)
+
+    async def wait_for_turn(self, request: Request) -> None:
+        """Hold back a request for another node until those ahead of it are admitted here, and its link has room."""
+        if (remote := self.caller.remote_for(request.target)) is None:
+            return
+        if self._in_line:
+            self._line_empty = trio.Event()
+            await self._line_empty.wait()
+        if self.caller.subscribes_here and _new_subscription(request) is not None:
+            await remote.settle()  # the two nodes share the ids and the limit, so the count must be current
+        await remote.room()
 
     def request(self, request: Request, size: int) -> None:
         label = "a request"
         outer = _telemetry.ids.set((request.id, *self.caller.attachment, None))
         try:
-            invocation = self._route(request)
-            method = invocation.method
-            label, kind = method.label, method.kind
-            if not method.is_async and (kind is Kind.READ or (kind is Kind.LOCAL and not self._in_line)):
-                self._outbox.send(result_frame(request.id, invocation.run_inline()))
-                _telemetry.answered(label)
-            else:
-                self._launch(request, invocation, size)
+            if not (self.caller.links and self._forward(request)):
+                invocation = self._route(request)
+                method = invocation.method
+                label, kind = method.label, method.kind
+                if not method.is_async and (kind is Kind.READ or (kind is Kind.LOCAL and self._is_next())):
+                    self._outbox.send(result_frame(request.id, invocation.run_inline()))
+                    _telemetry.answered(label)
+                else:
+                    self._launch(request, invocation, size)
         except Exception as error:
             self._refuse(request.id, error, label)
         _telemetry.ids.reset(outer)
@@ -79,10 +103,14 @@ class Dispatcher:
         flight = self._flights.get(cancel.id)
         if flight is not None and flight.target == cancel.target:
             flight.scope.cancel()
+        for link in self.caller.links:
+            link.cancel(cancel)
 
     def end_access(self) -> None:
         """Only the changes that have begun are still answered."""
         self.caller.grant = None
+        for link in self.caller.links:
+            link.end_access()
         self.caller.end_subscriptions()
         for flight in self._flights.values():
             if not flight.invocation.method.kind.is_change:
@@ -97,8 +125,28 @@ class Dispatcher:
 
     def _tidy(self) -> None:
         self.caller.end_subscriptions()
+        if not self._in_line:  # a call in line still needs to hear that those ahead of it are admitted
+            for link in self.caller.links:
+                link.close()
         if not self._flights:  # calls with receipts still need the attachment under which they arrived
             self.caller.detach()
+
+    def _is_next(self) -> bool:
+        remote = self.caller.remote
+        return not self._in_line and (remote is None or not remote.busy)
+
+    def _forward(self, request: Request) -> bool:
+        """Returns whether it went to the session's owner, which checks all that this node cannot."""
+        caller = self.caller
+        if request.id in self._flights or any(link.awaits(request.id) for link in caller.links):
+            raise ServiceError("invalid_request", "a request with that id is still active")
+        remote = caller.remote_for(request.target)
+        if remote is None or caller.grant is None:
+            return False
+        if caller.subscribes_here and (subscription_id := _new_subscription(request)) is not None:
+            caller.check_subscription(subscription_id)
+        remote.forward(request)
+        return True
 
     def _route(self, request: Request) -> Invocation:
         if request.id in self._flights:
@@ -163,6 +211,8 @@ class Dispatcher:
         invocation, host = flight.invocation, self._host
         if flight.in_line:
             await self._line.acquire()
+            if self.caller.remote is not None:
+                await self.caller.remote.settle()
             invocation.authorize(self.caller.grant)  # the token may have ended while it waited
             if invocation.session is not None:
                 self.caller.attached_session(flight.target)  # a call ahead of it may have ended the attachment
@@ -180,6 +230,8 @@ class Dispatcher:
         if flight.in_line:
             flight.in_line = False
             self._in_line -= 1
+            if not self._in_line and self._line_empty is not None:
+                self._line_empty.set()
             if self._line.statistics().owner is trio.lowlevel.current_task():
                 self._line.release()
 
@@ -188,6 +240,19 @@ class Dispatcher:
         _telemetry.answered(label, refusal.code)
         with suppress(ProtocolValidationError):  # an id that nearly fills a frame leaves no room for any answer
             self._outbox.send(encode_server_message(Response(request_id, ok=False, error=refusal)))
+
+
+def subscription_change(request: Request) -> tuple[str, str] | None:
+    """The member and the subscription id, if it is a call of the control service that names one."""
+    match request.call:
+        case {"serviceId": service, "member": str(member), "args": [str(name), *_]} if service == CONTROL:
+            return member, name
+    return None
+
+
+def _new_subscription(request: Request) -> str | None:
+    change = subscription_change(request)
+    return change[1] if change is not None and change[0] == "subscribe" else None
 
 
 def ticket_for(caller: Caller, request_id: str) -> Ticket:

@@ -48,6 +48,10 @@ class _Violation(Exception):
         self.error = WireError(code, message)
 
 
+class _HangUp(Exception):
+    """Ends a connection as the end of its stream would."""
+
+
 def _bad_handshake(code: str, message: str) -> _Violation:
     _telemetry.count("protocol_errors", "handshake")
     return _Violation(code, message)
@@ -73,7 +77,7 @@ class Connection:
         """A `visitor` came over the network, and must show a token."""
         self._visitor = visitor
         self._counted = False  # among max_connections, which strangers must not be able to use up
-        self._ending: _Violation | None = None
+        self._ending: _Violation | _HangUp | None = None
         self._host = host
         self._stream = stream
         self._number = next(_numbers)
@@ -81,7 +85,7 @@ class Connection:
         self._decoder = ClientMessageDecoder(host.limits.max_frame_bytes, host.limits.max_frame_items)
         self._outbox = Outbox(host.backlog, self._flush)
         self._dispatcher = Dispatcher(
-            host, self._outbox, Caller(host, self._outbox, None if visitor else OWNER, self._admit)
+            host, self._outbox, Caller(host, self._outbox, None if visitor else OWNER, self._admit, self._hang_up)
         )
         self._scope = trio.CancelScope()
         self._writing = False
@@ -104,7 +108,12 @@ class Connection:
                     raise self._ending or self._too_late()
             except _Violation as violation:
                 await self._expel(violation.error)
+            except _HangUp:
+                pass
             self._dispatcher.close()
+            with trio.move_on_after(_PARTING):
+                for link in self._dispatcher.caller.links:
+                    await link.closed()
             with trio.move_on_after(_PARTING):
                 await self._outbox.drained()
                 await self._stream.aclose()
@@ -140,6 +149,15 @@ class Connection:
         self._ending = _Violation("unauthorized", reason)
         self._dispatcher.end_access()
         self._scope.cancel()
+
+    def _hang_up(self, error: WireError | None) -> None:
+        if self._ending is not None:
+            return
+        if error is not None and error.code == "unauthorized":
+            self._end_access(error.message)
+        else:
+            self._ending = _HangUp()
+            self._scope.cancel()
 
     def _too_late(self) -> _Violation:
         # Never `unauthorized`, at which a client gives up: its token may be good, and its link slow.
@@ -200,7 +218,12 @@ class Connection:
                 if self._phase == "handshake":
                     self._greet(message)
                 elif type(message) is Request:
-                    self._dispatcher.request(message, size)
+                    if self._dispatcher.caller.remote is not None:
+                        outbox.corked = False
+                        self._flush()
+                        await self._dispatcher.wait_for_turn(message)
+                        outbox.corked = True
+                    self._request(message, size)
                     if self._visitor is not None:  # one try a connection; the response has said why
                         self._outbox.sealed = True
                         raise _Violation("unauthorized", "its first call was not `authenticate` with a valid token")
@@ -211,6 +234,9 @@ class Connection:
         finally:
             outbox.corked = False
             self._flush()
+
+    def _request(self, request: Request, size: int) -> None:
+        self._dispatcher.request(request, size)
 
     def _greet(self, message: ClientMessage) -> None:
         if type(message) is not ClientHello:

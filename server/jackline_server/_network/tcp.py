@@ -13,6 +13,8 @@ from .listener import ListenError
 if TYPE_CHECKING:
     import ssl
 
+    import trio
+
 _SECURE = {"tcp": "tls", "ws": "wss"}
 _NO_SUCH_INTERFACE = (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)
 _FORMS = "write unix://PATH, or tcp://, tls://, ws:// or wss:// and HOST:PORT (for IPv6, [::1]:PORT)"
@@ -85,7 +87,7 @@ def bind(address: Address, resources: ExitStack, *, behind_proxy: bool) -> tuple
     return address, sockets
 
 
-def tune(connected: socket.socket) -> None:
+def tune(connected: "socket.socket | trio.socket.SocketType") -> None:
     """Send small frames at once, and notice within minutes a peer that went without a word."""
     connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

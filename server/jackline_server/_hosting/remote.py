@@ -1,0 +1,51 @@
+"""What hosting needs of a session that another node owns."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Protocol
+
+from jackline_protocol._messages import Cancel, Request
+
+if TYPE_CHECKING:
+    from .caller import Caller
+    from .session import Session
+
+
+class Remote(Protocol):
+    """One attachment, served by its session's owner. It outlasts the attachment while calls are unanswered."""
+
+    session_id: str
+    attachment_id: str
+    subscriptions: set[str]
+
+    @property
+    def busy(self) -> bool: ...
+
+    def awaits(self, request_id: str) -> bool: ...
+
+    def forward(self, request: Request) -> None: ...
+
+    def cancel(self, cancel: Cancel) -> None: ...
+
+    async def room(self) -> None:
+        """Wait until the owner has read enough."""
+
+    async def settle(self) -> None:
+        """Wait until the owner has admitted every call so far."""
+
+    def leave(self) -> None:
+        """End the attachment and its subscriptions."""
+
+    def end_access(self) -> None: ...
+
+    def close(self) -> None:
+        """The client has gone, and the owner is to act as if it had been its own."""
+
+    async def closed(self) -> None: ...
+
+
+class Forwarding(Protocol):
+    async def attach(
+        self, caller: "Caller", session_id: str, open_here: "Callable[[str], Awaitable[Session]]"
+    ) -> None: ...
+
+    def removed(self, session_id: str) -> None: ...
