@@ -162,7 +162,8 @@ def _convert(given: _Given) -> Any:
         if isinstance(setting.kind, inspect.LiteralType):
             problem = "Expected one of " + ", ".join(map(str, setting.kind.values))
         place = f"{given.source}: {setting.name}" if given.folder else given.source
-        raise Failure(f"{place} cannot be {given.value!r}. {problem}.", Exit.WRONG_USE) from None
+        shown = "that" if setting.name == "database" else repr(given.value)  # it may hold a password
+        raise Failure(f"{place} cannot be {shown}. {problem}.", Exit.WRONG_USE) from None
 
 
 def _anchor(name: str, value: Any, folder: Path | None) -> Any:

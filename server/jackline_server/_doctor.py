@@ -125,6 +125,8 @@ class Doctor(Service):
             free = (await trio.to_thread.run_sync(shutil.disk_usage, self._folder)).free
         except (StoreError, OSError) as error:
             remedy = "Check the free space and the permissions of the server's data folder."
+            if self._settings.database is not None and isinstance(error, StoreError):
+                remedy = "Check that PostgreSQL runs, has room, and can be reached from the server."
             return Check("store", "failed", "A write failed.", remedy, clean_text(str(error)))
         summary = f"A write was synced. {free >> 20:,} MiB are free."
         if free < _LOW_DISK:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 import platformdirs
@@ -39,6 +39,7 @@ from ._pi import install as pi
 from ._sessions import directory
 from ._sessions.access import Access
 from ._sessions.lifecycle import Lifecycle
+from ._sessions.ownership import Ownership
 from ._sessions.probe import Probe
 from ._sessions.registry import Registry
 from ._sessions.services import Management, Receipts, Sessions
@@ -48,6 +49,10 @@ from ._store import journal, tokens
 from ._store.database import Database
 from ._store.errors import StoreError
 from ._store.store import Store
+
+if TYPE_CHECKING:
+    from ._cluster.node import Node
+    from ._cluster.term import Term
 
 log = logging.getLogger("jackline")
 
@@ -105,6 +110,8 @@ class Server:
         self._services = [*agent, *([Probe] if settings.probe else []), *services]
         self._folder = data_folder(self._settings)
         self._stop = trio.Event()
+        self._node: Node | None = None  # only with a database
+        self._started = False
         self._sources: dict[str, str] = {}  # where each setting came from, if the command knows
 
     def stop(self) -> None:
@@ -113,13 +120,14 @@ class Server:
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Serve until `stop`. Cancelling this is as safe as a crash: nothing acknowledged is lost."""
+        self._started = False
         with ExitStack() as resources:
             try:
                 self._origins = public_origins(self._settings.origin)
                 listeners = [each for url in self._settings.listen for each in self._listen(url, resources)]
                 secure = any(address.has_tls for address in self._addresses)
                 self._tls = tcp.tls_context(self._settings.tls_cert, self._settings.tls_key) if secure else None
-                store = self._store = Store(resources.enter_context(closing(Database(self._folder))))
+                store = self._store = await self._open_store(resources)
                 self._exporters = Exporters(self._settings, self._count_connections)
             except (ListenError, StoreError, ExportError) as error:
                 raise StartError(str(error)) from None
@@ -127,13 +135,8 @@ class Server:
             self.server_id = store.server_id
             for path in [Path(each.getsockname()) for each, address in listeners if address is None]:
                 resources.enter_context(pi.named_for_pi(path, store.server_id))
-            # With the folder's inode, so that a copy of a live store does not end the original's processes.
-            self._runtime.mark = f"{store.server_id}.{self._folder.stat().st_ino}"
             try:
-                async with trio.open_nursery() as storage:
-                    storage.start_soon(store.serve)
-                    await self._serve(store, listeners, task_status)
-                    storage.cancel_scope.cancel()
+                await (self._serve_alone if self._node is None else self._serve_as_node)(store, listeners, task_status)
             except* StoreError as group:  # from the first reads: later failures go to their callers
                 raise StartError(str(_first(group))) from None
             finally:
@@ -142,6 +145,77 @@ class Server:
                     if self._acp is not None:
                         await self._acp.aclose()
                 await self._exporters.aclose()
+
+    async def _open_store(self, resources: ExitStack) -> Store:
+        if self._settings.database is None:
+            return Store(resources.enter_context(closing(Database(self._folder))))
+        try:
+            from ._cluster.node import Node
+        except ImportError:
+            raise StartError("--database needs psycopg: pip install 'jackline[postgres]'") from None
+        self._node = Node(self._settings.database, self._settings, self._folder, resources)
+        return await self._node.join()
+
+    async def _serve_alone(self, store: Store, listeners: list[_Listener], task_status: trio.TaskStatus[None]) -> None:
+        # With the folder's inode, so that a copy of a live store does not end the original's processes.
+        self._runtime.mark = f"{store.server_id}.{self._folder.stat().st_ino}"
+        async with trio.open_nursery() as storage:
+            storage.start_soon(store.serve)
+            async with trio.open_nursery() as nursery:
+                host, registry, _ = await self._assemble(store, Ownership(store), nursery)
+                if await store.read(journal.active_sessions):
+                    await self._end_leftover_processes()
+                    nursery.start_soon(registry.recover)
+                lobby = Lobby(self._settings)
+                for listening, address in listeners:
+                    accept = Gate(host, lobby, address, self._tls, self._origins).accept if address else self._accept
+                    nursery.start_soon(accept_forever, listening, accept)
+                await self._work_until_stopped(registry, task_status)
+            storage.cancel_scope.cancel()
+
+    async def _serve_as_node(
+        self, first: Store, listeners: list[_Listener], task_status: trio.TaskStatus[None]
+    ) -> None:
+        from ._cluster.gates import turn_away
+
+        node, term = cast("Node", self._node), cast("Term | None", first)
+        while term is not None:
+            self._store = term
+            try:
+                async with term.held(), trio.open_nursery() as nursery:
+                    await self._serve_term(node, term, nursery, listeners, task_status)
+            except* StoreError:
+                if not self._started:
+                    raise
+            if self._stop.is_set():
+                return
+            if self._acp is not None:
+                await self._acp.aclose()
+            closed = [*listeners, (node.listening, None)]
+            meanwhile = partial(turn_away, term, self._settings, closed, self._tls, self._origins)
+            term = await node.rejoin(self.server_id, self._stop, meanwhile)
+
+    async def _serve_term(
+        self,
+        node: "Node",
+        term: "Term",
+        nursery: trio.Nursery,
+        listeners: list[_Listener],
+        task_status: trio.TaskStatus[None],
+    ) -> None:
+        from ._cluster.claims import Claims
+        from ._cluster.gates import admit
+        from ._cluster.sharing import Sharing
+
+        claims = await Claims.of(term)
+        self._runtime.mark = claims.mark
+        host, registry, listing = await self._assemble(term, claims, nursery)
+        sharing = Sharing(term, claims, host, registry, listing)
+        nursery.start_soon(sharing.run)
+        admit(host, sharing.catch_up, listeners, self._tls, self._origins)
+        nursery.start_soon(accept_forever, node.listening, self._accept)
+        log.info("joined the other nodes as node %d", term.epoch)
+        await self._work_until_stopped(registry, task_status)
 
     def _count_connections(self) -> int:
         return self._host.connections if hasattr(self, "_host") else 0
@@ -171,43 +245,44 @@ class Server:
         await change._commit(self._store)
         return token
 
-    async def _serve(self, store: Store, listeners: list[_Listener], task_status: trio.TaskStatus[None]) -> None:
-        async with trio.open_nursery() as nursery:
-            host = self._host = Host(store, self._settings, nursery)
-            registry = Registry(store, nursery, self._services, self._folder / "sessions", self._settings.idle_timeout)
-            latest = await store.read(lambda db: journal.latest_sessions(db, directory.SIZE))
-            listing = directory.Directory(store.server_id, latest)
-            lifecycle = Lifecycle(store, registry, listing, host.tokens, self._runtime.check_new)
-            host.tokens.load(await store.read(lambda db: tokens.since(db, store.first_epoch)))
-            access = Access(host.tokens, lifecycle, self._consoles())
-            sessions = Sessions(lifecycle, Uploads(store, registry, nursery, ImportedHistory))
-            for service in (listing, Management(host, lifecycle), sessions, Receipts(host), access):
-                host.provide(service)
-            host.provide(Doctor(self._settings, self._sources, self._runtime, store, self._folder))
-            pi.provide(host, self._models, self.urls)
-            nursery.start_soon(registry.sweep, await store.read(journal.removed_sessions))
-            if await store.read(journal.active_sessions):
-                await self._end_leftover_processes()
-                nursery.start_soon(registry.recover)
-            self._runtime.start_tools(nursery)
-            lobby = Lobby(self._settings)
-            for listening, address in listeners:
-                accept = Gate(host, lobby, address, self._tls, self._origins).accept if address else self._accept
-                nursery.start_soon(accept_forever, listening, accept)
+    async def _assemble(
+        self, store: Store, ownership: Ownership, nursery: trio.Nursery
+    ) -> tuple[Host, Registry, directory.Directory]:
+        host = self._host = Host(store, self._settings, nursery)
+        folder = self._folder / "sessions"
+        registry = Registry(store, nursery, self._services, folder, self._settings.idle_timeout, ownership)
+        latest = await store.read(lambda db: journal.latest_sessions(db, directory.SIZE))
+        listing = directory.Directory(store.server_id, latest)
+        lifecycle = Lifecycle(store, registry, listing, host.tokens, self._runtime.check_new)
+        host.tokens.load(await store.read(lambda db: tokens.since(db, store.first_epoch)))
+        access = Access(host.tokens, lifecycle, self._consoles())
+        sessions = Sessions(lifecycle, Uploads(store, registry, nursery, ImportedHistory))
+        for service in (listing, Management(host, lifecycle), sessions, Receipts(host), access):
+            host.provide(service)
+        host.provide(Doctor(self._settings, self._sources, self._runtime, store, self._folder))
+        pi.provide(host, self._models, self.urls)
+        nursery.start_soon(registry.sweep, await ownership.abandoned())
+        return host, registry, listing
+
+    async def _work_until_stopped(self, registry: Registry, task_status: trio.TaskStatus[None]) -> None:
+        host = self._host
+        self._runtime.start_tools(host.nursery)
+        if not self._started:
+            self._started = True
             self._announce()
             task_status.started()
 
-            await self._stop.wait()
-            log.info("stopping")
-            host.draining = True
-            with trio.move_on_after(self._settings.grace_period):
-                await registry.drain()
-                while host.changes_in_flight:
-                    await trio.sleep(0.01)
-            with trio.move_on_after(_LAST_WRITES):  # TLS and WebSocket cannot write once they are cancelled
-                while self._addresses and host.backlog.unsent:
-                    await trio.sleep(0.01)
-            nursery.cancel_scope.cancel()
+        await self._stop.wait()
+        log.info("stopping")
+        host.draining = True
+        with trio.move_on_after(self._settings.grace_period):
+            await registry.drain()
+            while host.changes_in_flight:
+                await trio.sleep(0.01)
+        with trio.move_on_after(_LAST_WRITES):  # TLS and WebSocket cannot write once they are cancelled
+            while self._addresses and host.backlog.unsent:
+                await trio.sleep(0.01)
+        host.nursery.cancel_scope.cancel()
 
     def _accept(self, stream: trio.abc.Stream) -> None:
         self._host.nursery.start_soon(Connection(self._host, stream).serve)

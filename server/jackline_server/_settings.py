@@ -8,6 +8,7 @@ from ._agent.settings import AgentSettings
 from ._hosting.limits import about
 
 _Port = Annotated[int, Meta(ge=0, le=65535)]
+_Lease = Annotated[float, Meta(ge=0.5, le=3600)]
 
 
 class Settings(AgentSettings, kw_only=True, frozen=True):
@@ -19,6 +20,10 @@ class Settings(AgentSettings, kw_only=True, frozen=True):
     behind_proxy: Annotated[bool, about("A proxy does the TLS, so allow tcp:// and ws:// off loopback.")] = False
     origin: Annotated[list[str], about("An address at which browsers reach this server: https://HOST.")] = []
     data: Annotated[str | None, about("The folder of the store (default: the user's data folder).")] = None
+    database: Annotated[str | None, about("Be one of several nodes on this postgresql:// database.")] = None
+    lease: Annotated[_Lease, about("Seconds of a node's silence after which others take its sessions.")] = 6.0
+    node_url: Annotated[str | None, about("Where nodes on other hosts reach this one: tls://HOST:PORT.")] = None
+    node_ca: Annotated[str | None, about("Who signs the nodes' certificates, in PEM (default: the system's).")] = None
     agent: Annotated[str | None, about("The command of an ACP agent to host in place of the built-in one.")] = None
     log_format: Annotated[Literal["text", "json"], about("The form of the log of `jackline serve`.")] = "text"
     metrics_port: Annotated[_Port | None, about("Serve Prometheus metrics on this port of 127.0.0.1.")] = None

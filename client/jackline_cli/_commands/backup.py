@@ -32,7 +32,10 @@ def command(folder: Path, data: str | None, config: Path | None) -> None:
     Example:
       jackline backup ~/backups/monday
     """
-    source = data_folder(load_settings({"data": data}, os.environ, config).settings)
+    settings = load_settings({"data": data}, os.environ, config).settings
+    if settings.database is not None and data is None:
+        raise Failure("the store is in PostgreSQL, so back it up with pg_dump. To copy a SQLite store, give --data.")
+    source = data_folder(settings)
     try:
         count = back_up(source, folder.expanduser().absolute())
     except StoreError as error:

@@ -30,6 +30,7 @@ _EVERYDAY = {
     "behind_proxy": None,
     "origin": "URL",
     "data": "DIR",
+    "database": "URL",
     "workspace": "DIR",
     "allow": "DIR",
     "model": "PROVIDER:NAME",
@@ -112,6 +113,9 @@ def _with_unix_socket(settings: Settings) -> Settings:
     if any("://" not in url.removeprefix("unix://") for url in settings.listen):
         return settings
     path = default_socket() if settings.data is None else Path(settings.data, "jackline.sock")
+    if settings.database is not None:  # other nodes may share the folder, but not the port
+        port = settings.listen[0].rpartition(":")[2].strip("/")
+        path = path.with_name(f"jackline-{port if port.isdecimal() and int(port) else f'p{os.getpid()}'}.sock")
     return structs.replace(settings, listen=[*settings.listen, f"unix://{path}"])
 
 

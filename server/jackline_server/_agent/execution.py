@@ -99,6 +99,9 @@ class Execution:
         return await self._entry(outcome, 0) if isinstance(outcome, ToolResult) else outcome
 
     async def _outcome(self) -> Outcome:
+        await (
+            trio.lowlevel.checkpoint()
+        )  # a node that was paused past its lease is cancelled here, before the tool acts
         try:
             return Outcome.of(await self.tool.run(self._context, self._arguments))
         except ToolError as error:

@@ -1,6 +1,6 @@
 """Running changes so that a key has at most one effect, and saying afterwards what became of an attempt."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from sqlite3 import Connection
 from typing import Any
@@ -31,6 +31,7 @@ class Changes:
     def __init__(self, store: Store, nursery: trio.Nursery) -> None:
         self._store = store
         self._nursery = nursery
+        self.is_live: Callable[[int], Awaitable[bool]] | None = None  # set where other nodes share the store
         self._running: dict[tuple[str, str], trio.Event] = {}
 
     async def perform(
@@ -71,7 +72,10 @@ class Changes:
     async def _resolution(self, ticket: Ticket) -> dict[str, Any]:
         # Reading first lets a committed attempt be confirmed even while the disk is full.
         receipt = await self._look_up(ticket)
-        receipt = receipt or await self._store.write(lambda db: receipts.fence(db, ticket))
+        if receipt is None:
+            receipt = await self._store.write(lambda db: receipts.fence(db, ticket))
+            if self._marked_elsewhere(receipt):
+                return await self._resolution(ticket)
         if receipt.attempt != ticket.attempt:
             return {"status": "key_used"}
         match receipt.state:
@@ -84,7 +88,18 @@ class Changes:
         return {"status": "running" if self._is_running(receipt) else "unknown"}
 
     async def _look_up(self, ticket: Ticket) -> Receipt | None:
-        return await self._store.read(lambda db: receipts.look_up(db, ticket))
+        """The mark of another live node comes back as this one's own, so that it reads as running."""
+        over = None
+        while True:
+            receipt = await self._store.read(lambda db: receipts.look_up(db, ticket))
+            if receipt is None or self.is_live is None or not self._marked_elsewhere(receipt) or receipt.epoch == over:
+                return receipt
+            if await self.is_live(receipt.epoch):
+                return receipt._replace(epoch=self._store.epoch)
+            over = receipt.epoch  # look again: that node may have finished just before it ended
+
+    def _marked_elsewhere(self, receipt: Receipt) -> bool:
+        return self.is_live is not None and receipt.state == "started" and receipt.epoch != self._store.epoch
 
     def _is_running(self, receipt: Receipt) -> bool:
         return receipt.state == "started" and receipt.epoch == self._store.epoch

@@ -1,5 +1,7 @@
 """What all connections of one server share."""
 
+from collections.abc import Callable
+
 import trio
 
 from .._store.store import Store
@@ -28,6 +30,7 @@ class Host:
         self.forwarding: Forwarding | None = None  # only among several nodes
         self.connections = 0
         self.draining = False
+        self.reaches_store: Callable[[], bool] = lambda: True
         self.changes_in_flight = 0
         nursery.start_soon(self.backlog.serve)
 

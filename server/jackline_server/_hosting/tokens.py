@@ -40,6 +40,12 @@ class Tokens:
     def load(self, rows: Iterable[TokenRow]) -> None:
         self._by_hash.update((row.hash, row) for row in rows)
 
+    def replace(self, rows: Iterable[TokenRow]) -> None:
+        """Take in what other nodes have made and revoked."""
+        stored = {row.hash: row for row in rows}
+        self._drop(lambda row: row.hash not in stored, "the token was revoked")
+        self._by_hash = stored
+
     def valid(self) -> list[TokenRow]:
         now = now_ms()
         rows = [row for row in self._by_hash.values() if row.expires_at is None or row.expires_at > now]

@@ -78,6 +78,8 @@ class Site:
             response.headers["Allow"] = "GET, HEAD"
             return response
         if path in ("/healthz", "/readyz") and not upgrade:  # under any Host, since a prober knows only an address
+            if path == "/readyz" and not self._host.reaches_store():
+                return _plain(HTTPStatus.SERVICE_UNAVAILABLE, "the database is away")
             stopping = path == "/readyz" and self._host.draining
             return _plain(HTTPStatus.SERVICE_UNAVAILABLE, "stopping") if stopping else _plain(HTTPStatus.OK, "ok")
         if why := objection(self._address, local_ip, self._origins, headers.get_all("Host"), headers.get_all("Origin")):

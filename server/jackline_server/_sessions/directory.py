@@ -34,5 +34,19 @@ class Directory(Service):
                 self._revise([("d", ["sessions", index]), *joins])
                 return
 
+    def _become(self, newest_first: Sequence[SessionRow]) -> None:
+        """Take in what other nodes have added and removed."""
+        old = [(summary["sessionId"], summary["createdAt"]) for summary in self.state.value["sessions"]]
+        rows = {(row.id, row.created_at): row for row in reversed(newest_first)}
+        known = set(old)
+        ops: list[Any] = [("d", ["sessions", at]) for at in reversed(range(len(old))) if old[at] not in rows]
+        ops += [
+            ("p", ["sessions"], at, 0, [self._summary(row)])
+            for at, (key, row) in enumerate(rows.items())
+            if key not in known
+        ]
+        if ops:
+            self._revise(ops)
+
     def _revise(self, ops: list[Any]) -> None:
         self.state.apply([*ops, ("s", ["revision"], self.state.value["revision"] + 1)])

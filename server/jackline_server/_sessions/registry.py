@@ -15,6 +15,7 @@ from .._hosting.session import ServiceFactory, Session
 from .._store import journal
 from .._store.errors import StoreError
 from .._store.store import Store
+from .ownership import Ownership
 
 
 def not_found() -> ServiceError:
@@ -37,6 +38,7 @@ class Registry:
         factories: Sequence[ServiceFactory],
         folder: Path,
         idle_timeout: float,
+        ownership: Ownership,
     ) -> None:
         for factory in factories:
             if isinstance(factory, type):
@@ -46,6 +48,7 @@ class Registry:
         self._factories = factories
         self._folder = folder
         self._idle_timeout = idle_timeout
+        self._ownership = ownership
         self._slots: dict[str, _Slot] = {}
 
     async def open(self, session_id: str) -> Session:
@@ -61,9 +64,20 @@ class Registry:
             if slot.session is not None and not slot.session._closed:
                 return slot.session
 
-    def status(self, session_id: str) -> str:
-        slot = self._slots.get(session_id)
-        return "idle" if slot is None or slot.session is None else slot.session.status
+    def sessions(self) -> list[Session]:
+        """Those that are open here."""
+        return [slot.session for slot in self._slots.values() if slot.session is not None and slot.ready.is_set()]
+
+    def has(self, session_id: str) -> bool:
+        return session_id in self._slots
+
+    async def statuses(self, session_ids: Sequence[str]) -> dict[str, str]:
+        """Without those that are open nowhere."""
+        found = await self._ownership.statuses(session_ids)
+        for session_id in session_ids:
+            if (slot := self._slots.get(session_id)) is not None and slot.session is not None:
+                found[session_id] = slot.session.status
+        return found
 
     def removed(self, session_id: str, incarnation: str) -> None:
         slot = self._slots.pop(session_id, None)
@@ -110,6 +124,8 @@ class Registry:
                     await hosted.service.on_drain()
                 except Exception as error:
                     log_failure("draining a session", error)
+            if slot.session is not None:
+                await self._ownership.drained(slot.session)
 
         async with trio.open_nursery() as nursery:
             for slot in self._slots.values():
@@ -119,13 +135,14 @@ class Registry:
         """Owns one session's tasks for as long as it is open."""
         async with trio.open_nursery() as nursery:
             try:
-                row = await self._store.read(lambda db: journal.find_session(db, session_id))
+                row = await self._ownership.take(session_id)
                 if row is None or slot.removed:
                     raise not_found()
                 session = slot.session = Session(row, self._store, nursery, self._folder / row.incarnation)
                 await session._load(self._factories)
                 slot.ready.set()
                 await self._until_idle(session)
+                self._nursery.start_soon(self._give_up, session)
             except Exception as error:
                 slot.error = error
                 if not isinstance(error, ServiceError):
@@ -138,6 +155,10 @@ class Registry:
                 slot.ready.set()
         if slot.removed and slot.session is not None:
             await _remove_folder(slot.session.folder)
+
+    async def _give_up(self, session: Session) -> None:
+        if not self.has(session.id):
+            await self._ownership.give_up(session._incarnation)
 
     async def _until_idle(self, session: Session) -> None:
         while True:

@@ -72,12 +72,17 @@ class Management(Service):
     @transactional
     async def remove(self, change: Change, session_id: str) -> None:
         self._lifecycle.remove(change, await self._lifecycle.find(session_id))
+        if (forwarding := self._host.forwarding) is not None:
+            change._afterwards.append(lambda: forwarding.removed(session_id))
 
     @local
     async def attach(self, caller: Caller, session_id: str) -> None:
         if self._host.draining:
             raise ServiceError("server_draining", "the server is stopping")
-        caller.attach(await self._lifecycle.registry.open(session_id))
+        if self._host.forwarding is None:
+            caller.attach(await self._lifecycle.registry.open(session_id))
+        else:
+            await self._host.forwarding.attach(caller, session_id, self._lifecycle.registry.open)
 
     @local
     def detach(self, caller: Caller) -> None:
@@ -101,11 +106,13 @@ class Sessions(Service):
             rows = await store.read(lambda db: journal.latest_sessions(db, listing.limit + 1, listing.cursor))
         page = rows[: listing.limit]
         cursor = page[-1].position if len(rows) > len(page) else None
-        return {"sessions": [self._describe(row) for row in page], "cursor": cursor}
+        statuses = await self._lifecycle.registry.statuses([row.id for row in page])
+        return {"sessions": [self._describe(row, statuses.get(row.id, "idle")) for row in page], "cursor": cursor}
 
     @read
     async def get(self, session_id: str) -> dict[str, Any]:
-        return self._describe(await self._lifecycle.find(session_id))
+        row = await self._lifecycle.find(session_id)
+        return self._describe(row, (await self._lifecycle.registry.statuses([row.id])).get(row.id, "idle"))
 
     @transactional
     def create(self, change: Change, options: NewSession = _NEW) -> dict[str, Any]:
@@ -135,12 +142,12 @@ class Sessions(Service):
         row = self._lifecycle.create(change, part.id, part.name, part.settings or {}, upload.incarnation)
         return self._describe(row)
 
-    def _describe(self, row: SessionRow) -> dict[str, Any]:
+    def _describe(self, row: SessionRow, status: str = "idle") -> dict[str, Any]:
         return self._lifecycle.directory._summary(row) | {
             "incarnation": row.incarnation,
             "name": row.name,
             "updatedAt": row.updated_at,
-            "status": self._lifecycle.registry.status(row.id),
+            "status": status,
         }
 
 

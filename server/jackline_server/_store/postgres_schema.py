@@ -33,8 +33,10 @@ MIGRATIONS: tuple[str, ...] = (
         last_entry bigint NOT NULL,
         epoch bigint NOT NULL,
         active integer NOT NULL,
-        owner bigint
+        owner bigint,
+        status text NOT NULL DEFAULT 'idle'  -- as its owner last told the other nodes
     );
+    CREATE INDEX sessions_by_owner ON sessions (owner) WHERE owner IS NOT NULL;
     CREATE INDEX active_sessions ON sessions (position) WHERE active = 1;
 
     CREATE TABLE entries (

@@ -1,0 +1,1 @@
+"""Several nodes on one PostgreSQL database. Imported only with the setting `database`."""

@@ -1,0 +1,78 @@
+"""Taking sessions and giving them up."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+
+import trio
+
+from .._agent.tools.processes import end_marked
+from .._hosting.errors import OwnedElsewhere
+from .._hosting.session import Session
+from .._sessions.ownership import Ownership
+from .._store import leases
+from .._store.errors import StoreError
+from .._store.journal import SessionRow
+from . import queries
+from .term import Term
+
+log = logging.getLogger("jackline")
+
+
+class Claims(Ownership):
+    def __init__(self, term: Term, database_number: int) -> None:
+        super().__init__(term)
+        self._term = term
+        # With the database's number, so that a node on a copy of it does not end the original's processes.
+        self._prefix = f"{term.server_id}.{database_number}."
+        self.mark = f"{self._prefix}{term.epoch}"
+        self._spared: tuple[frozenset[int], int] = frozenset(), 0
+        self._ending = trio.Lock()
+
+    @classmethod
+    async def of(cls, term: Term) -> "Claims":
+        return cls(term, await term.read(queries.database_number))
+
+    async def abandoned(self) -> list[str]:
+        return await self._term.read(queries.abandoned)
+
+    async def take(self, session_id: str) -> SessionRow | None:
+        taken = await self._term.write_repeatable(lambda db: queries.take(db, session_id, self._term.epoch))
+        if taken is None:
+            return None
+        row, owner, previous = taken
+        if owner.epoch != self._term.epoch:
+            raise OwnedElsewhere(owner)
+        if previous != self._term.epoch:  # so that a tool's old processes cannot work beside its new ones
+            await self.end_leftover_processes()
+        return row._replace(epoch=previous)
+
+    async def give_up(self, incarnation: str) -> None:
+        with suppress(StoreError):  # then the next poll finds it
+            await self._term.write_repeatable(lambda db: leases.release(db, incarnation, self._term.epoch))
+
+    async def drained(self, session: Session) -> None:
+        """It goes ahead of sessions whose tools still run, unless a client holds it."""
+        await trio.sleep(0.01)  # for its paused task to end
+        if not session._users:
+            session._close()
+            await self.give_up(session._incarnation)
+
+    async def statuses(self, session_ids: Sequence[str]) -> dict[str, str]:
+        return await self._term.read(lambda db: queries.statuses(db, session_ids))
+
+    async def end_leftover_processes(self) -> None:
+        """Those on this host whose node has ended since the last look."""
+        live, latest = now = await self._term.read(queries.live_epochs)
+
+        def is_left_over(mark: str) -> bool:
+            epoch = mark.removeprefix(self._prefix).partition(":")[0]
+            return (
+                mark.startswith(self._prefix) and epoch.isdecimal() and int(epoch) <= latest and int(epoch) not in live
+            )
+
+        async with self._ending:
+            if now != self._spared:
+                if count := await end_marked(is_left_over):
+                    log.warning("ended %d processes that tools of a dead node had left", count)
+                self._spared = now

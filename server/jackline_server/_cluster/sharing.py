@@ -1,0 +1,129 @@
+"""Keeping up with the other nodes, by asking the database."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import trio
+
+from .._hosting.errors import ServiceError
+from .._hosting.host import Host
+from .._hosting.session import Session
+from .._sessions.directory import SIZE, Directory
+from .._sessions.registry import Registry
+from .._store import journal, leases, tokens
+from .._store.connection import Connection
+from .._store.errors import StoreError
+from .._store.journal import SessionRow
+from .._store.tokens import TokenRow
+from . import queries
+from .claims import Claims
+from .term import Term
+
+_POLL = 0.5  # seconds
+_REST = 0.02  # between polls, however many connections ask for one
+_RETRY_BROKEN = 60.0
+_OPENING = 16  # sessions at once
+
+
+@dataclass(slots=True)
+class _News:
+    versions: tuple[str, str]
+    sessions: list[SessionRow] | None  # None if unchanged
+    tokens: list[TokenRow] | None
+    owned: dict[str, str]
+
+
+class Sharing:
+    def __init__(self, term: Term, claims: Claims, host: Host, registry: Registry, directory: Directory) -> None:
+        self._term = term
+        self._claims = claims
+        self._host = host
+        self._registry = registry
+        self._directory = directory
+        self._versions = ("", "")
+        self._published: dict[Session, str] = {}
+        self._broken: dict[str, float] = {}  # when each session that would not open is tried again
+        self._wanted = trio.Event()
+        self._next_poll = trio.Event()
+        self._up_to_date = False
+        host.changes.is_live = term.is_live
+        host.reaches_store = lambda: term.healthy
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._keep_adopting)
+            while True:
+                poll, self._next_poll, self._wanted = self._next_poll, trio.Event(), trio.Event()
+                try:
+                    await self._poll()
+                    self._up_to_date = True
+                except StoreError:
+                    self._up_to_date = False
+                poll.set()
+                await trio.sleep(_REST)
+                with trio.move_on_after(_POLL):
+                    await self._wanted.wait()
+
+    async def catch_up(self) -> bool:
+        """Learn of all that was committed before now. False if the database is away."""
+        self._wanted.set()
+        await self._next_poll.wait()
+        return self._up_to_date
+
+    async def _poll(self) -> None:
+        statuses = {session: session.status for session in self._registry.sessions()}
+        changed = {
+            each._incarnation: status for each, status in statuses.items() if self._published.get(each) != status
+        }
+
+        def take_in(news: _News) -> None:
+            self._versions, self._published = news.versions, statuses
+            if news.sessions is not None:
+                self._directory._become(news.sessions)
+            if news.tokens is not None:
+                self._host.tokens.replace(news.tokens)
+            for session in statuses:
+                if session._incarnation not in news.owned and not session._closed:
+                    self._registry.removed(session.id, session._incarnation)
+
+        # A write, so that it is taken in in order with this node's own changes.
+        await self._term.write_repeatable(partial(self._exchange, changed), take_in)
+
+    def _exchange(self, statuses: dict[str, str], db: Connection) -> _News:
+        queries.publish_statuses(db, self._term.epoch, statuses)
+        versions = queries.versions(db, SIZE)
+        return _News(
+            versions,
+            None if versions[0] == self._versions[0] else journal.latest_sessions(db, SIZE),
+            None if versions[1] == self._versions[1] else tokens.since(db, self._term.first_epoch),
+            queries.owned(db, self._term.epoch),
+        )
+
+    async def _keep_adopting(self) -> None:
+        while not self._host.draining:
+            with suppress(StoreError):
+                await self._claims.end_leftover_processes()
+                await self._adopt()
+            await trio.sleep(_POLL)
+
+    async def _adopt(self) -> None:
+        """Open the sessions that have work and no owner, and those that a failure left claimed but closed."""
+        orphans = await self._term.read(leases.orphans)
+        owned = await self._term.read(lambda db: queries.owned(db, self._term.epoch))
+        self._broken = {name: due for name, due in self._broken.items() if due > trio.current_time()}
+        waiting = iter({*orphans, *owned.values()} - self._broken.keys())
+
+        async def open_some() -> None:
+            for session_id in waiting:
+                if not self._host.draining and not self._registry.has(session_id):
+                    try:
+                        await self._registry.open(session_id)
+                    except (StoreError, ServiceError):  # the database is away, or another node was quicker
+                        pass
+                    except Exception:  # logged where it happened
+                        self._broken[session_id] = trio.current_time() + _RETRY_BROKEN
+
+        async with trio.open_nursery() as nursery:
+            for _ in range(_OPENING):
+                nursery.start_soon(open_some)

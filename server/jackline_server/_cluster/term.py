@@ -1,0 +1,114 @@
+"""A node's life under one epoch: from joining until its lease ends. What it has in memory ends with it."""
+
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import trio
+
+from .._store import leases
+from .._store.connection import Connection, Job
+from .._store.errors import CommitUnknown, LeaseLost, StoreError
+from .._store.postgres import PostgresDatabase
+from .._store.store import Store
+
+T = TypeVar("T")
+log = logging.getLogger("jackline")
+
+_RENEWALS = 6  # in the time of one lease
+_RETRY = 0.2  # seconds
+_PARTING = 2.0
+
+
+class Term(Store):
+    def __init__(self, database: PostgresDatabase, seconds: float, address: str) -> None:
+        super().__init__(database)
+        self.healthy = True  # the latest renewal reached the database
+        self.secret = database.secret
+        self._aside = database.twin(patience=max(seconds / 3, 1))  # so that no queue of jobs delays a renewal
+        self._aside_lock = threading.Lock()
+        self._seconds = seconds
+        self._address = address
+        self._scope = trio.CancelScope()
+        self._why = "its lease ran out"
+
+    async def write(self, job: Callable[[Connection], T], then: Callable[[T], None] | None = None) -> T:
+        try:
+            return await self.write_repeatable(job, then)
+        except CommitUnknown:
+            self._end("a commit was cut off, so what it holds in memory may be behind the database")
+            raise
+
+    async def write_repeatable(self, job: Callable[[Connection], T], then: Callable[[T], None] | None = None) -> T:
+        """For a job that may or may not have been done without harm."""
+        try:
+            return await super().write(job, then)
+        except LeaseLost:
+            self._end("its lease ran out")
+            raise
+
+    async def is_live(self, epoch: int) -> bool:
+        return await self.read(lambda db: leases.is_live(db, epoch))
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """Cancels the block when the lease may have ended. Leaving it gives all sessions up."""
+        try:
+            await self._renew()
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self.serve)
+                nursery.start_soon(self._keep_renewing)
+                with self._scope:
+                    yield
+                if self._scope.cancel_called:
+                    log.warning("this node dropped its sessions and connections, because %s", self._why)
+                nursery.cancel_scope.cancel()
+        finally:
+            await self.leave()
+
+    async def leave(self) -> None:
+        with trio.move_on_after(_PARTING, shield=True):
+            await on_a_thread(self._resign)
+
+    async def _keep_renewing(self) -> None:
+        while not self._scope.cancel_called:
+            await trio.sleep(min(self._seconds / _RENEWALS, 1 if self.healthy else _RETRY))
+            try:
+                await self._renew()
+                self.healthy = True
+            except StoreError:
+                self.healthy = False
+
+    async def _renew(self) -> None:
+        asked = trio.current_time()  # the database starts counting later, so this node's clock runs out first
+        job = partial(leases.renew, epoch=self.epoch, seconds=self._seconds, address=self._address)
+        if await on_a_thread(partial(self._run_aside, job)):
+            self._scope.deadline = asked + self._seconds
+        else:
+            self._end("its lease ran out")
+
+    def _resign(self) -> None:
+        self._database.close()
+        with suppress(StoreError):  # then the lease runs out by itself
+            self._run_aside(partial(leases.resign, epoch=self.epoch))
+        self._aside.close()
+
+    def _run_aside(self, job: Job) -> Any:
+        with self._aside_lock:
+            [outcome] = self._aside.run([job], [])
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def _end(self, why: str) -> None:
+        if not self._scope.cancel_called:
+            self._why = why
+            self._scope.cancel()
+
+
+async def on_a_thread(function: Callable[[], T]) -> T:
+    """With a limiter of its own, so that busy tools cannot delay it."""
+    return await trio.to_thread.run_sync(function, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))

@@ -1,0 +1,33 @@
+"""The right to open a session."""
+
+from collections.abc import Sequence
+
+from .._hosting.session import Session
+from .._store import journal
+from .._store.journal import SessionRow
+from .._store.store import Store
+
+
+class Ownership:
+    """A lone server has every session. A node among several overrides this."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def take(self, session_id: str) -> SessionRow | None:
+        """None if there is no such session. Raises `OwnedElsewhere`."""
+        return await self._store.read(lambda db: journal.find_session(db, session_id))
+
+    async def give_up(self, incarnation: str) -> None:
+        """Takes effect ahead of any `take` that is called later."""
+
+    async def drained(self, session: Session) -> None:
+        """The server is stopping, and this session's work has paused."""
+
+    async def abandoned(self) -> list[str]:
+        """The incarnations whose folders and staged entries nobody needs."""
+        return await self._store.read(journal.removed_sessions)
+
+    async def statuses(self, session_ids: Sequence[str]) -> dict[str, str]:
+        """Of those that are open elsewhere."""
+        return {}
