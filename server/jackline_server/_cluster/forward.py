@@ -19,8 +19,8 @@ from .._network.listener import ListenError
 from .._network.socket_stream import SocketStream
 from .._store.errors import StoreError
 from .._store.leases import Owner
-from .._store.store import Store
 from .forward_link import Link
+from .term import Term
 
 log = logging.getLogger("jackline")
 
@@ -41,9 +41,9 @@ def trusted(node_ca: str | None) -> ssl.SSLContext:
 
 
 class Forwarder:
-    def __init__(self, host: Host, store: Store, lease: float, trust: Callable[[], ssl.SSLContext]) -> None:
+    def __init__(self, host: Host, term: Term, lease: float, trust: Callable[[], ssl.SSLContext]) -> None:
         self._host = host
-        self._store = store
+        self._term = term
         self._lease = lease
         self._trust = trust
         self._links: dict[int, set[Link]] = {}  # by the owner's epoch
@@ -108,7 +108,7 @@ class Forwarder:
         while links:
             await trio.sleep(min(self._lease / 6, 1))
             with suppress(StoreError):
-                if links and not await self._store.is_live(epoch):
+                if links and not await self._term.is_live(epoch):
                     for link in links:
                         link.scope.cancel()
         del self._links[epoch]

@@ -3,7 +3,7 @@
 import functools
 import hmac
 import socket
-import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -25,41 +25,38 @@ from .._network.lobby import Lobby, Visitor
 from .._network.socket_stream import SocketStream
 from .._network.unix import unix_socket
 from .._settings import Settings
-from .._store.store import Store
 from .forward import Forwarder, trusted
 from .forward_link import NODE
+from .term import Term
 
 
 class NodeListener:
     """Bound once. `address` is what this node publishes with its lease."""
 
-    def __init__(self, settings: Settings, resources: ExitStack) -> None:
+    def __init__(self, settings: Settings, choose_path: Callable[[], Path], resources: ExitStack) -> None:
         self._settings = settings
         self._trust = functools.cache(lambda: trusted(settings.node_ca))  # the system's authorities are slow to load
         self._tls = None
         if settings.node_ca is not None:
             self._trust()
         if settings.node_url is None:
-            # Not the user's temporary folder, which can be too deep for a socket's path.
-            folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="jackline-node-", dir="/tmp"))
-            self._sockets: list[socket.socket] = [resources.enter_context(unix_socket(Path(folder, "node.sock")))]
-            self.address = f"unix://{folder}/node.sock"
+            path = choose_path()
+            self._sockets: list[socket.socket] = [resources.enter_context(unix_socket(path))]
+            self.address = f"unix://{path}"
             return
         if not settings.node_url.startswith("tls://"):
             raise ListenError("--node-url must be tls://HOST:PORT, with the name by which other nodes reach this one")
         address = tcp.parse_address(settings.node_url)
         if address.host in ("0.0.0.0", "::"):
-            raise ListenError(
-                f"other nodes cannot reach {address}: give --node-url the name in this host's certificate"
-            )
+            raise ListenError(f"other nodes cannot reach {address}: give --node-url this host's own name")
         self._tls = tcp.tls_context(settings.tls_cert, settings.tls_key)
         address, self._sockets = tcp.bind(address, resources, behind_proxy=False)
         self.address = str(address)
 
-    def serve(self, host: Host, store: Store, secret: str) -> None:
+    def serve(self, host: Host, term: Term) -> None:
         """Forward `host`'s clients to other nodes, and accept theirs, for as long as it lives."""
-        host.forwarding = Forwarder(host, store, self._settings.lease, self._trust)
-        accept = functools.partial(host.nursery.start_soon, self._serve, host, Lobby(host.limits), secret)
+        host.forwarding = Forwarder(host, term, self._settings.lease, self._trust)
+        accept = functools.partial(host.nursery.start_soon, self._serve, host, Lobby(host.limits), term.secret)
         for listening in self._sockets:
             host.nursery.start_soon(accept_forever, listening, accept)
 
@@ -119,7 +116,6 @@ class _Relayed(Connection):
 def _arguments(request: Request, member: str) -> Any:
     """Those of a call of `NODE`'s `member`, else None."""
     call = request.call
-    if request.target.session_id is UNSET and isinstance(call, dict):
-        if (call.get("serviceId"), call.get("member")) == (NODE, member):
-            return call.get("args")
-    return None
+    if request.target.session_id is not UNSET or not isinstance(call, dict):
+        return None
+    return call.get("args") if (call.get("serviceId"), call.get("member")) == (NODE, member) else None
