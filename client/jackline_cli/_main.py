@@ -28,6 +28,7 @@ _COMMANDS = {
     "token": "Create, list and revoke tokens for remote access.",
     "stop": "Stop the background server.",
     "backup": "Copy the store, even while a server uses it.",
+    "migrate": "Move a SQLite store into PostgreSQL.",
     "conformance": "Test any server or client of the protocol.",
     "decode": "Print a captured byte stream, frame by frame.",
     "eval": "Run tasks against a model, and grade what it did.",

@@ -47,6 +47,7 @@ def _copy_store(source: Path, path: Path) -> list[str]:
         copy.execute("PRAGMA journal_mode = DELETE")
         # The copy will lack later receipts, so it must never answer for the original.
         copy.execute("UPDATE server SET id = NULL")
+        copy.execute("DROP TABLE IF EXISTS moved")
         return [incarnation for (incarnation,) in copy.execute("SELECT incarnation FROM sessions")]
 
 

@@ -107,12 +107,21 @@ class Database:
         return StoreError(f"the store {self.path} failed: {getattr(error, 'sqlite_errorname', 'error')}")
 
     def _take_over(self) -> tuple[str, int, int]:
+        if was_moved(self._db):
+            raise StoreError(
+                f"the store {self.path} was moved into PostgreSQL. Serve it with --database, once `jackline migrate` "
+                "has run to its end there."
+            )
         self._db.execute("BEGIN IMMEDIATE")
         self._db.execute("UPDATE server SET epoch = epoch + 1")
         self._db.execute("UPDATE server SET id = ?, first_epoch = epoch WHERE id IS NULL", (str(uuid.uuid4()),))
         row: tuple[str, int, int] = self._db.execute("SELECT id, epoch, first_epoch FROM server").fetchone()
         self._db.execute("COMMIT")
         return row
+
+
+def was_moved(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_master WHERE name = 'moved'").fetchone() is not None
 
 
 def read_only(path: Path) -> sqlite3.Connection:

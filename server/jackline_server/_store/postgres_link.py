@@ -84,12 +84,11 @@ class Link:
         for row in rows:
             self.execute(query, row)
 
-    def copy(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> int:
+    def copy(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
         with self._db.cursor() as cursor:
             with cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row([_escape(value) for value in row])
-            return cursor.rowcount
 
 
 @contextmanager

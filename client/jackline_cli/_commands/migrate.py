@@ -1,0 +1,50 @@
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from jackline_server._server import data_folder
+from jackline_server._store.errors import StoreError
+
+from .._exits import Failure
+from .._settings import load_settings
+from .._terminal import note
+
+
+@click.command()
+@click.option("--database", metavar="URL", help="A new PostgreSQL database (default: the one that `serve` would use).")
+@click.option("--data", metavar="DIR", help="The store to move (default: the one that `serve` would use).")
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    envvar="JACKLINE_CONFIG",
+    help="A TOML file of settings, in place of ~/.config/jackline/config.toml.",
+)
+def command(database: str | None, data: str | None, config: Path | None) -> None:
+    """Move a SQLite store into PostgreSQL. Stop its server first.
+
+    Sessions, receipts, tokens and the serverId all move, and the SQLite store cannot be served afterwards. The
+    sessions' files stay in the data folder, so give the nodes that folder. If the move is cut short, run it again.
+
+    \b
+    Example:
+      jackline migrate --database postgresql://jackline@localhost/jackline
+    """
+    settings = load_settings({"data": data, "database": database}, os.environ, config).settings
+    if settings.database is None:
+        raise click.UsageError("Name the database with --database or JACKLINE_DATABASE.")
+    if find_spec("psycopg") is None:
+        raise Failure("PostgreSQL needs an extra: pip install 'jackline[postgres]'")
+    from jackline_server._store.move import move
+
+    source = data_folder(settings)
+    try:
+        server_id, sessions, receipts = move(source, settings.database)
+    except StoreError as error:
+        raise Failure(str(error)) from None
+    note(
+        f"Moved {sessions} session{'s' * (sessions != 1)} and {receipts} receipt{'s' * (receipts != 1)} into "
+        f"PostgreSQL, as server {server_id}. Start the nodes with the same --database, and --data {source}."
+    )
