@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from sqlite3 import Connection
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -23,6 +22,7 @@ from ._agent.models.base import ModelError, ModelRequest, Provider, Reply, ToolS
 from ._agent.runtime import NO_MODEL, Runtime
 from ._hosting.service import Service, read
 from ._settings import Settings
+from ._store.connection import Connection
 from ._store.errors import StoreError
 from ._store.store import Store
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from sqlite3 import Connection
 from typing import Any
 
 import msgspec
@@ -10,6 +9,7 @@ import msgspec
 from jackline_protocol._cbor import encode_nested
 from jackline_protocol._frames import MAX_FRAME_LENGTH
 
+from .._store.connection import Connection
 from .._store.journal import EntryRow
 from .._store.store import Store
 from .errors import ServiceError, log_failure

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from sqlite3 import Connection
 from typing import Any
 
 import trio
@@ -11,6 +10,7 @@ from jackline_protocol._cbor import decode_cbor
 
 from .. import _telemetry
 from .._store import receipts
+from .._store.connection import Connection
 from .._store.errors import StoreError
 from .._store.receipts import KeyTaken, Receipt, Ticket
 from .._store.store import Store

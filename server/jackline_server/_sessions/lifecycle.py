@@ -3,13 +3,13 @@
 import secrets
 import uuid
 from collections.abc import Callable
-from sqlite3 import Connection
 from typing import Any
 
 from .._hosting.change import Change, now_ms
 from .._hosting.errors import ServiceError
 from .._hosting.tokens import Tokens
 from .._store import journal, receipts
+from .._store.connection import Connection
 from .._store.errors import SessionExists
 from .._store.journal import SessionRow
 from .._store.store import Store
