@@ -191,8 +191,7 @@ class Server:
                 return
             if self._acp is not None:
                 await self._acp.aclose()
-            closed = [*listeners, (node.listening, None)]
-            meanwhile = partial(turn_away, term, self._settings, closed, self._tls, self._origins)
+            meanwhile = partial(turn_away, term, self._settings, listeners, self._tls, self._origins)
             term = await node.rejoin(self.server_id, self._stop, meanwhile)
 
     async def _serve_term(
@@ -213,7 +212,7 @@ class Server:
         sharing = Sharing(term, claims, host, registry, listing)
         nursery.start_soon(sharing.run)
         admit(host, sharing.catch_up, listeners, self._tls, self._origins)
-        nursery.start_soon(accept_forever, node.listening, self._accept)
+        node.listener.serve(host, term)
         log.info("joined the other nodes as node %d", term.epoch)
         await self._work_until_stopped(registry, task_status)
 

@@ -15,6 +15,7 @@ from .._network.unix import unix_socket
 from .._settings import Settings
 from .._store.errors import StoreError
 from .._store.postgres import PostgresDatabase
+from .forward_listener import NodeListener
 from .term import Term, on_a_thread
 
 log = logging.getLogger("jackline")
@@ -24,14 +25,11 @@ _SHORT_PATH = 100  # bytes
 
 
 class Node:
-    """`listening` is the socket for the other nodes of this host."""
-
     def __init__(self, url: str, settings: Settings, folder: Path, resources: ExitStack) -> None:
         self._url = url
         self._lease = settings.lease
-        path = _socket_path(folder, resources)
-        self.listening = resources.enter_context(unix_socket(path))
-        self.address = f"unix://{path}"
+        self.listener = NodeListener(settings, lambda: _socket_path(folder, resources), resources)
+        self.address = self.listener.address
 
     async def join(self) -> Term:
         return Term(await on_a_thread(lambda: PostgresDatabase(self._url, self._lease)), self._lease, self.address)
