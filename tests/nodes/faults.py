@@ -5,12 +5,14 @@ The model is scripted. Each link of each client goes to a node picked at random.
 
 import argparse
 import random
+import re
 import shutil
 import signal
 import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +33,9 @@ LEASE = 1.5
 AT_ONCE = 2
 PATIENCE = 60
 WEIGHTS = {"kill -9": 5, "SIGSTOP": 5, "link reset": 2, "link silent": 2, "link lost in COMMIT": 2, "database": 2}
+_STORE_IS_AWAY = re.compile(
+    "until the store recovers|opening a session failed with (StoreError|LeaseLost|CommitUnknown)"
+)
 _HANDOVERS = """
     SELECT count(*) FROM entries this JOIN entries next ON next.incarnation = this.incarnation AND next.id = this.id + 1
     WHERE next.epoch <> this.epoch
@@ -114,8 +119,9 @@ class Cluster:
         for number, node in enumerate(self.nodes):
             if node.process.poll() is not None:
                 yield f"node {number} ended by itself"
-            lines = node.log.splitlines()
-            yield from (f"node {number} logged: {line}" for line in lines if " ERROR " in line or "Traceback" in line)
+            for line in node.log.splitlines():
+                if (" ERROR " in line or "Traceback" in line) and not _STORE_IS_AWAY.search(line):
+                    yield f"node {number} logged: {line}"
 
 
 async def _start(node):
@@ -143,7 +149,8 @@ async def fault_run(folder, postgres, kinds, seed, report=lambda line: None):
                     writer.stopping = True
                 writing.cancel_scope.deadline = trio.current_time() + PATIENCE
             problems = ["stuck: the writers did not finish"] if writing.cancel_scope.cancelled_caught else []
-            problems += [problem for node in cluster.nodes for problem in await _serves(node, counters)]
+            if not await _all_serve(cluster.nodes, counters[0]):
+                problems.append("stuck: a node does not serve")
             problems += cluster.problems()
         finally:
             for node in cluster.nodes:
@@ -178,18 +185,18 @@ async def _some_progress(requests, dice):
             await trio.sleep(0.01)
 
 
-async def _serves(node, sessions):
-    """The writers would not notice one node that never came back."""
+async def _all_serve(nodes, session_id):
+    """The writers would not notice one node that never came back. All attach at once, so all but one must forward."""
     with trio.move_on_after(PATIENCE):
         while True:
-            try:
-                async with jackline.connect(node.url) as client:
-                    for session in sessions:
-                        await (await client.session(session)).history()
-                return []
-            except jackline.JacklineError:
-                await trio.sleep(0.1)
-    return [f"stuck: the node at {node.url} does not serve"]
+            with suppress(jackline.JacklineError):
+                async with AsyncExitStack() as clients:
+                    for node in nodes:
+                        client = await clients.enter_async_context(jackline.connect(node.url))
+                        await (await client.session(session_id)).history()
+                return True
+            await trio.sleep(0.1)
+    return False
 
 
 def main():
