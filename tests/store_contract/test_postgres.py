@@ -175,3 +175,8 @@ def test_no_error_quotes_the_password(postgres, join, password):
     with pytest.raises(StoreError, match=r"authentication failed|not of the form") as refusal:
         join(f"postgresql://jackline:{password}@127.0.0.1:{postgres.port}/postgres")
     assert "hidden" not in str(refusal.value)
+
+
+def test_text_in_an_array_may_hold_nul(join):
+    query = "SELECT ?::text = ANY(?)"
+    assert read(join(), lambda db: db.execute(query, ("a\0", ["a\0"])).fetchone()) == (True,)

@@ -46,6 +46,8 @@ class _Impatient(psycopg.Connection[Any]):
 
 # PostgreSQL's text cannot hold NUL, so U+0001 escapes it, and itself. JSON has neither.
 def _escape(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_escape(item) for item in value]
     return value.replace("\1", "\1\2").replace("\0", "\1\3") if isinstance(value, str) else value
 
 
