@@ -212,7 +212,7 @@ class Server:
         sharing = Sharing(term, claims, host, registry, listing)
         nursery.start_soon(sharing.run)
         admit(host, sharing.catch_up, listeners, self._tls, self._origins)
-        node.listener.serve(host, term)
+        node.listener.serve(host, term, registry)
         log.info("joined the other nodes as node %d", term.epoch)
         await self._work_until_stopped(registry, task_status)
 

@@ -1,6 +1,7 @@
 """A client of a node that owns nothing sees what a client of the owner would."""
 
 import logging
+import signal
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from types import SimpleNamespace
@@ -14,7 +15,7 @@ from jackline_conformance._server._trial import Target
 from jackline_protocol._services import ACCESS, CONTROL, MANAGEMENT, PROBE, SESSIONS
 from jackline_server import StartError
 from tests.support.network import make_certificate, make_token
-from tests.support.servers import running_server
+from tests.support.servers import ServerProcess, running_server
 from tests.support.wire import open_wire, refusal
 
 # The database gives each new session to the first node, and notes every owner that any session ever has.
@@ -34,7 +35,7 @@ def two_nodes(folder, postgres):
     url = postgres.new_database()
 
     def node(name, **options):
-        (folder / name).mkdir()
+        (folder / name).mkdir(0o700)
         return running_server(folder / name, **{"database": url, "probe": True, "lease": 30} | options)
 
     @asynccontextmanager
@@ -53,10 +54,11 @@ def two_nodes(folder, postgres):
 
 async def test_the_conformance_kit_passes_through_a_node_that_owns_nothing(two_nodes):
     cases, results = [replace(case, deliveries=case.deliveries[-1:]) for case in _ALL], []
-    async with two_nodes(handshake_timeout=2) as nodes:
+    async with two_nodes() as nodes:
         await run_cases(Target(nodes.front.url, 90), None, cases, results.append)
         assert nodes.db.execute("SELECT count(*) FROM owners_seen").fetchone()[0] > 20
-    assert [(result.case.id, result.message) for result in results if result.status == "failed"] == []
+    failures = [f"{result.case.id}: {result.message}" for result in results if result.status == "failed"]
+    assert not failures, "\n".join(failures)
     assert {result.message for result in results if result.status == "skipped"} <= {"needs --spawn"}
     assert len(results) == len(cases)
 
@@ -160,6 +162,46 @@ async def test_the_end_of_the_owner_closes_the_connection_and_attach_takes_over(
             assert sleep["id"] not in [message.get("id") for message in await wire.until_closed()]
         async with open_wire(nodes.front.path, session="a") as wire:
             assert await wire.call(PROBE, "increment") == 2
+
+
+async def test_a_paused_owner_is_given_up_when_its_lease_ends(folder, postgres):
+    url = postgres.new_database()
+    (folder / "front").mkdir()
+    with ServerProcess(folder, "--database", url, "--probe", "--lease", 30) as owner, postgres.connect(url) as db:
+        db.execute(FIRST_NODE_OWNS_ALL)
+        async with running_server(folder / "front", database=url, probe=True, lease=30) as front:
+            async with open_wire(front.path, session="a") as wire:
+                await wire.call(PROBE, "increment")
+                owner.process.send_signal(signal.SIGSTOP)
+                await wire.start(PROBE, "increment", id="once:x:lost")
+                db.execute("UPDATE nodes SET expires_at = now() WHERE epoch = (SELECT min(epoch) FROM nodes)")
+                assert "response" not in [message["type"] for message in await wire.until_closed()]
+            async with open_wire(front.path, session="a") as wire:
+                assert await wire.resolve("once:x:lost") == {"status": "not_committed"}
+                assert await wire.call(PROBE, "increment") == 2
+
+
+async def test_a_session_made_again_through_a_node_is_the_new_one_for_all(two_nodes):
+    async with two_nodes() as nodes, open_wire(nodes.front.path, session="a") as wire:
+        for remover in (nodes.front, nodes.owner):
+            first = wire.attachment
+            assert await wire.call(PROBE, "increment") == 1
+            await wire.call(MANAGEMENT, "attach", "a")
+            assert wire.attachment == first
+            async with open_wire(remover.path) as other:
+                await other.call(MANAGEMENT, "remove", "a")
+                await other.call(MANAGEMENT, "create", {"id": "a"})
+            await wire.call(MANAGEMENT, "attach", "a")
+            assert wire.attachment not in (first, None)
+
+
+async def test_thousands_of_quick_calls_meet_no_limit_and_are_answered_after_a_half_close(two_nodes):
+    async with two_nodes(max_calls=4) as nodes, open_wire(nodes.front.path, session="a") as wire:
+        await wire.send(*(wire.request(PROBE, "echo", number) for number in range(2000)))
+        assert [(await wire.receive())["result"] for _ in range(2000)] == list(range(2000))
+        await wire.start(PROBE, "echo", "last")
+        await wire.stream.send_eof()
+        assert [each["result"] for each in await wire.until_closed() if "id" in each] == ["last"]
 
 
 async def test_nodes_on_different_hosts_talk_tls(two_nodes, folder):

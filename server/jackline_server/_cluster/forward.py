@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -17,6 +17,8 @@ from .._hosting.session import Session
 from .._network import tcp
 from .._network.listener import ListenError
 from .._network.socket_stream import SocketStream
+from .._sessions.registry import Registry
+from .._store import journal
 from .._store.errors import StoreError
 from .._store.leases import Owner
 from .forward_link import Link
@@ -41,20 +43,23 @@ def trusted(node_ca: str | None) -> ssl.SSLContext:
 
 
 class Forwarder:
-    def __init__(self, host: Host, term: Term, lease: float, trust: Callable[[], ssl.SSLContext]) -> None:
+    def __init__(
+        self, host: Host, term: Term, registry: Registry, lease: float, trust: Callable[[], ssl.SSLContext]
+    ) -> None:
         self._host = host
         self._term = term
+        self._registry = registry
         self._lease = lease
         self._trust = trust
         self._links: dict[int, set[Link]] = {}  # by the owner's epoch
         self._next_line = float("-inf")
 
-    async def attach(self, caller: Caller, session_id: str, open_here: Callable[[str], Awaitable[Session]]) -> None:
+    async def attach(self, caller: Caller, session_id: str) -> None:
         """An owner that does not answer is waited for until its lease ends, and then the session is taken."""
         deadline, pause = trio.current_time() + self._lease + _MARGIN, _FIRST_PAUSE
         while True:
             try:
-                return caller.attach(await open_here(session_id))
+                return caller.attach(await self._open_here(session_id))
             except OwnedElsewhere as elsewhere:
                 if caller.is_relayed:  # the first node looks again, so that no call takes two hops
                     raise
@@ -72,10 +77,23 @@ class Forwarder:
         for link in [link for links in self._links.values() for link in links if link.session_id == session_id]:
             link.detach_caller()
 
+    async def _open_here(self, session_id: str) -> Session:
+        """The one in memory may have been removed through another node since the last poll, and its id used again."""
+        while True:
+            session = await self._registry.open(session_id)
+            row = await self._term.read(lambda db: journal.find_session(db, session_id))
+            if session._closed:
+                continue
+            if row is not None and row.incarnation == session._incarnation:
+                return session
+            self._registry.removed(session_id, session._incarnation)
+
     async def _attach_at(self, owner: Owner, caller: Caller, session_id: str) -> bool:
         current = caller.remote
-        if current is not None and current.session_id == session_id and current in self._links.get(owner.epoch, ()):
-            return True
+        if isinstance(current, Link) and current.session_id == session_id:
+            await current.attach_again()
+            if caller.remote is current and current in self._links.get(owner.epoch, ()):
+                return True
         if len(caller.links) >= _MAX_LINKS:
             raise over_limit("calls are in flight on too many sessions", "on one connection", _MAX_LINKS)
         link = Link(self._host, caller, session_id)

@@ -79,6 +79,10 @@ class Link:
         await attached.given.wait()
         return joined.error or attached.error or self._error
 
+    async def attach_again(self) -> None:
+        """If its id now names another session, the owner ends this attachment before it answers."""
+        await self._ask(MANAGEMENT, "attach", self.session_id).given.wait()
+
     def awaits(self, request_id: str) -> bool:
         return request_id in self._pending
 
@@ -197,7 +201,7 @@ class Link:
             case Attachment(attachment=None):
                 self.detach_caller()
                 self.attachment_id = ""
-            case Attachment(attachment=target) if target is not None:
+            case Attachment(attachment=target) if target is not None and not self._left:
                 self.attachment_id = target.attachment_id
             case HelloError(error=reason):
                 self._error = reason

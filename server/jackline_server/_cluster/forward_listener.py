@@ -24,6 +24,7 @@ from .._network.listener import ListenError, accept_forever
 from .._network.lobby import Lobby, Visitor
 from .._network.socket_stream import SocketStream
 from .._network.unix import unix_socket
+from .._sessions.registry import Registry
 from .._settings import Settings
 from .forward import Forwarder, trusted
 from .forward_link import NODE
@@ -53,9 +54,9 @@ class NodeListener:
         address, self._sockets = tcp.bind(address, resources, behind_proxy=False)
         self.address = str(address)
 
-    def serve(self, host: Host, term: Term) -> None:
+    def serve(self, host: Host, term: Term, registry: Registry) -> None:
         """Forward `host`'s clients to other nodes, and accept theirs, for as long as it lives."""
-        host.forwarding = Forwarder(host, term, self._settings.lease, self._trust)
+        host.forwarding = Forwarder(host, term, registry, self._settings.lease, self._trust)
         accept = functools.partial(host.nursery.start_soon, self._serve, host, Lobby(host.limits), term.secret)
         for listening in self._sockets:
             host.nursery.start_soon(accept_forever, listening, accept)

@@ -1,13 +1,11 @@
 """What hosting needs of a session that another node owns."""
 
-from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Protocol
 
 from jackline_protocol._messages import Cancel, Request
 
 if TYPE_CHECKING:
     from .caller import Caller
-    from .session import Session
 
 
 class Remote(Protocol):
@@ -44,8 +42,6 @@ class Remote(Protocol):
 
 
 class Forwarding(Protocol):
-    async def attach(
-        self, caller: "Caller", session_id: str, open_here: "Callable[[str], Awaitable[Session]]"
-    ) -> None: ...
+    async def attach(self, caller: "Caller", session_id: str) -> None: ...
 
     def removed(self, session_id: str) -> None: ...

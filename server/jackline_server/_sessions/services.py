@@ -82,7 +82,7 @@ class Management(Service):
         if self._host.forwarding is None:
             caller.attach(await self._lifecycle.registry.open(session_id))
         else:
-            await self._host.forwarding.attach(caller, session_id, self._lifecycle.registry.open)
+            await self._host.forwarding.attach(caller, session_id)
 
     @local
     def detach(self, caller: Caller) -> None:
