@@ -13,7 +13,7 @@ from .._hosting.errors import ServiceError, log_failure
 from .._hosting.members import methods_of
 from .._hosting.session import ServiceFactory, Session
 from .._store import journal
-from .._store.errors import StoreError
+from .._store.errors import CommitUnknown, StoreError
 from .._store.store import Store
 from .ownership import Ownership
 
@@ -144,7 +144,8 @@ class Registry:
                 await self._until_idle(session)
                 self._nursery.start_soon(self._give_up, session)
             except Exception as error:
-                slot.error = error
+                # Opening is no caller's change, so there is nothing for one to resolve.
+                slot.error = StoreError(*error.args) if isinstance(error, CommitUnknown) else error
                 if not isinstance(error, ServiceError):
                     log_failure("opening a session", error)
             finally:
