@@ -208,6 +208,7 @@ class Server:
 
         claims = await Claims.of(term)
         self._runtime.mark = claims.mark
+        claims.forget = None if self._acp is None else self._acp.forget
         host, registry, listing = await self._assemble(term, claims, nursery)
         sharing = Sharing(term, claims, host, registry, listing)
         nursery.start_soon(sharing.run)
@@ -279,7 +280,7 @@ class Server:
             while host.changes_in_flight:
                 await trio.sleep(0.01)
         with trio.move_on_after(_LAST_WRITES):  # TLS and WebSocket cannot write once they are cancelled
-            while self._addresses and host.backlog.unsent:
+            while (self._addresses or self._node) and host.backlog.unsent:
                 await trio.sleep(0.01)
         host.nursery.cancel_scope.cancel()
 

@@ -141,7 +141,9 @@ async def test_a_draining_node_hands_over_at_once_and_first_what_does_not_wait_f
             await question(asking)
             await busy.prompt("Go")
             await until(busy, tool_says("started"))
-        first.stop()
+        async with open_wire(first.path, session="asking") as wire:
+            first.stop()
+            await wire.until_closed()
         await eventually(lambda: dict(query("SELECT id, owner FROM sessions")) == {"busy": 1, "asking": 2})
         (first.work / "go").touch()
         await first.drain()

@@ -1,7 +1,7 @@
 """Taking sessions and giving them up."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 import trio
@@ -18,6 +18,8 @@ from .term import Term
 
 log = logging.getLogger("jackline")
 
+_SETTLING = 0.25  # seconds
+
 
 class Claims(Ownership):
     def __init__(self, term: Term, database_number: int) -> None:
@@ -26,6 +28,7 @@ class Claims(Ownership):
         # With the database's number, so that a node on a copy of it does not end the original's processes.
         self._prefix = f"{term.server_id}.{database_number}."
         self.mark = f"{self._prefix}{term.epoch}"
+        self.forget: Callable[[str], Awaitable[None]] | None = None  # told of a session that another node has had
         self._spared: tuple[frozenset[int], int] = frozenset(), 0
         self._ending = trio.Lock()
 
@@ -43,8 +46,9 @@ class Claims(Ownership):
         row, owner, previous = taken
         if owner.epoch != self._term.epoch:
             raise OwnedElsewhere(owner)
-        if previous != self._term.epoch:  # so that a tool's old processes cannot work beside its new ones
-            await self.end_leftover_processes()
+        if previous != self._term.epoch and self.forget is not None:
+            await self.forget(session_id)
+        await self.end_leftover_processes()  # so that a tool's old processes cannot work beside its new ones
         return row._replace(epoch=previous)
 
     async def give_up(self, incarnation: str) -> None:
@@ -52,8 +56,13 @@ class Claims(Ownership):
             await self._term.write_repeatable(lambda db: leases.release(db, incarnation, self._term.epoch))
 
     async def drained(self, session: Session) -> None:
-        """It goes ahead of sessions whose tools still run, unless a client holds it."""
-        await trio.sleep(0.01)  # for its paused task to end
+        """It goes ahead of sessions whose tools still run, unless a call or a task holds it."""
+        with trio.move_on_after(_SETTLING):
+            while session._users:
+                if session._users == len(session._hang_ups):
+                    for hang_up in list(session._hang_ups.values()):
+                        hang_up(None)  # its client attaches again, through another node
+                await trio.sleep(0.01)
         if not session._users:
             session._close()
             await self.give_up(session._incarnation)

@@ -77,6 +77,7 @@ class Caller(Injected):
         self._leave_session()
         session._hold()
         session._on_close[self.detach] = None
+        session._hang_ups[self] = self.hang_up
         self.session, self._attachment_id = session, secrets.token_hex(8)
         target = SessionTarget(self._host.server_id, session.id, self._attachment_id)
         self.outbox.send(encode_server_message(Attachment(target)))
@@ -146,6 +147,6 @@ class Caller(Injected):
             return
         for subscription_id in list(self._subscriptions):
             self.unsubscribe(subscription_id, on_session=True)
-        del self.session._on_close[self.detach]
+        del self.session._on_close[self.detach], self.session._hang_ups[self]
         self.session._release()
         self.session = None

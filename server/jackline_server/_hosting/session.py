@@ -45,6 +45,7 @@ class Session:
         self._lock = trio.StrictFIFOLock()
         self._services: dict[str, Hosted] = {}
         self._on_close: dict[Callable[[], None], None] = {}
+        self._hang_ups: dict[object, Callable[[None], None]] = {}  # for the connection of each attached caller
         self._closed = False
         self._users = 0
         self._last_used = trio.current_time()

@@ -88,6 +88,11 @@ class AcpEngine:
             if agent is not None:
                 await agent.link.aclose()
 
+    async def forget(self, session_id: str) -> None:
+        """The session went on elsewhere, so its idle agent here is behind."""
+        if (agent := self._idle.pop(session_id, None)) is not None:
+            await agent.link.aclose()
+
     async def aclose(self) -> None:
         async with trio.open_nursery() as nursery:
             while self._idle:
