@@ -164,6 +164,18 @@ async def test_the_end_of_the_owner_closes_the_connection_and_attach_takes_over(
             assert await wire.call(PROBE, "increment") == 2
 
 
+async def test_a_stopping_node_waits_for_the_changes_that_it_forwarded(two_nodes):
+    async with two_nodes() as nodes, open_wire(nodes.front.path, session="a") as wire:
+        with nodes.db.transaction():
+            nodes.db.execute("LOCK TABLE receipts IN EXCLUSIVE MODE")
+            begun = await wire.start(PROBE, "increment", id="once:x:begun")
+            await wire.sync()
+            nodes.front.stop()
+            await wire.sync()
+            assert await refusal(wire.call(PROBE, "increment", id="once:x:late")) == "server_draining"
+        assert await wire.result(begun) == 1
+
+
 async def test_a_paused_owner_is_given_up_when_its_lease_ends(folder, postgres):
     url = postgres.new_database()
     (folder / "front").mkdir()

@@ -28,11 +28,12 @@ from jackline_protocol._messages import (
     Target,
     WireError,
 )
+from jackline_protocol._receipts import PREFIX
 from jackline_protocol._services import CONTROL, MANAGEMENT
 
 from .._hosting.caller import Caller
 from .._hosting.dispatcher import subscription_change
-from .._hosting.errors import log_failure
+from .._hosting.errors import ServiceError, log_failure
 from .._hosting.host import Host
 from .._hosting.outbox import Outbox
 from .._network.socket_stream import SocketStream
@@ -87,6 +88,12 @@ class Link:
         return request_id in self._pending
 
     def forward(self, request: Request) -> None:
+        if self._over.is_set():  # the client's connection is closing
+            return
+        if request.id.startswith(PREFIX):  # the only changes that this node can tell from reads
+            if self._host.draining:
+                raise ServiceError("server_draining", "the server is stopping, and did nothing")
+            self._host.changes_in_flight += 1
         self._pending[request.id] = subscription_change(request)
         target = cbor2.dumps(msgspec.to_builtins(request.target))
         self._unsent.send(request_frame(request.id, target, cbor2.dumps(request.call)))  # checked when it was decoded
@@ -151,6 +158,7 @@ class Link:
         if self._pending or caller.remote is self:  # nobody here knows what became of its calls
             caller.hang_up(self._error)
         self.attachment_id = self.attachment_id if caller.remote is self else ""
+        self._host.changes_in_flight -= sum(request_id.startswith(PREFIX) for request_id in self._pending)
         self._parted = True
         self._unsent.close()
         for answer in self._own.values():
@@ -216,6 +224,7 @@ class Link:
                 self.subscriptions.add(name)
             case ("unsubscribe", name) if error is None:
                 self.subscriptions.discard(name)
+        self._host.changes_in_flight -= request_id.startswith(PREFIX)
         self._caller.outbox.send(frame(payload))
 
     def _flush(self) -> None:

@@ -57,7 +57,11 @@ class NodeListener:
     def serve(self, host: Host, term: Term, registry: Registry) -> None:
         """Forward `host`'s clients to other nodes, and accept theirs, for as long as it lives."""
         host.forwarding = Forwarder(host, term, registry, self._settings.lease, self._trust)
-        accept = functools.partial(host.nursery.start_soon, self._serve, host, Lobby(host.limits), term.secret)
+        lobby = Lobby(host.limits)
+
+        def accept(accepted: SocketStream) -> None:
+            host.nursery.start_soon(self._serve, host, lobby, term.secret, accepted)
+
         for listening in self._sockets:
             host.nursery.start_soon(accept_forever, listening, accept)
 
