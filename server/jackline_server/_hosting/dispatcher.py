@@ -85,7 +85,8 @@ class Dispatcher:
         label = "a request"
         outer = _telemetry.ids.set((request.id, *self.caller.attachment, None))
         try:
-            if not (self.caller.links and self._forward(request)):
+            # `remote` outlasts a dead link, until the connection has closed.
+            if not ((self.caller.links or self.caller.remote) and self._forward(request)):
                 invocation = self._route(request)
                 method = invocation.method
                 label, kind = method.label, method.kind
