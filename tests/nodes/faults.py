@@ -32,7 +32,15 @@ NODES = 3
 LEASE = 1.5
 AT_ONCE = 2
 PATIENCE = 60
-WEIGHTS = {"kill -9": 5, "SIGSTOP": 5, "link reset": 2, "link silent": 2, "link lost in COMMIT": 2, "database": 2}
+WEIGHTS = {
+    "kill -9": 5,
+    "SIGSTOP": 5,
+    "link reset": 2,
+    "link silent": 2,
+    "cut in any COMMIT": 1,
+    "cut in a change's COMMIT": 2,
+    "database": 2,
+}
 _STORE_IS_AWAY = re.compile(
     "until the store recovers|opening a session failed with (StoreError|LeaseLost|CommitUnknown)"
 )
@@ -100,10 +108,10 @@ class Cluster:
                 node.process.send_signal(signal.SIGCONT)
             case "link silent":
                 await node.relay.silence(past_the_lease)
-            case "link lost in COMMIT" if await node.relay.lose_a_commits_answer(LEASE):
-                pass
-            case _:
-                kind = "link reset"
+            case "cut in any COMMIT" | "cut in a change's COMMIT":
+                with trio.fail_after(PATIENCE):
+                    await node.relay.lose_a_commits_answer(of_a_change="change" in kind)
+            case "link reset":
                 await node.relay.reset(past_the_lease * self._dice.random())
         self.faults[kind] += 1
         self._sound.append(node)

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import trio
 
 _BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, OSError)
+_RECEIPT = b"\0\0\0\x09committed"  # a receipt's state, as a parameter with its length
 
 
 class Relay:
@@ -17,6 +18,7 @@ class Relay:
         self._flowing = trio.Event()
         self._flowing.set()
         self._on_commit = None
+        self._of_a_change = False
 
     async def run(self, task_status):
         listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
@@ -38,22 +40,20 @@ class Relay:
         await trio.sleep(seconds)
         self._flowing.set()
 
-    async def lose_a_commits_answer(self, patience):
+    async def lose_a_commits_answer(self, *, of_a_change):
         """The next COMMIT reaches the database, and its connection is closed in place of the answer."""
-        self._on_commit = lost = trio.Event()
-        with trio.move_on_after(patience):
-            await lost.wait()
-        self._on_commit = None
-        return lost.is_set()
+        self._of_a_change, self._on_commit = of_a_change, trio.Event()
+        await self._on_commit.wait()
 
     async def _carry(self, node):
         if self._refusing:
             return
-        doomed = False
+        doomed = has_receipt = False
 
         def passes_up(data):
-            nonlocal doomed
-            if self._on_commit is not None and b"COMMIT" in data:
+            nonlocal doomed, has_receipt
+            has_receipt = b"BEGIN" not in data and (has_receipt or _RECEIPT in data)
+            if self._on_commit is not None and b"COMMIT" in data and (has_receipt or not self._of_a_change):
                 self._on_commit.set()
                 self._on_commit, doomed = None, True
             return True
