@@ -209,18 +209,15 @@ async def test_a_new_node_spares_an_upload_that_another_is_receiving(node, query
 async def test_a_commit_whose_answer_is_lost_is_resolved_and_the_session_is_read_again(node, relay, nursery):
     async with node("a", listen=[WS], database=relay.url) as first:
         async with open_wire(first.path, session="s") as wire:
-            for count in range(1, 20):  # the fault may hit the node's own poll instead
-                nursery.start_soon(relay.lose_a_commits_answer, 30)
-                await trio.sleep(0.01)
-                await wire.start(PROBE, "increment", id=f"once:a:{count}")
-                if (answer := await wire.receive()) is None or not answer.get("ok"):
-                    break
-            assert answer is None or "error" not in answer or answer["error"]["code"] == "outcome_unknown"
-            await wire.until_closed()
+            nursery.start_soon(lambda: relay.lose_a_commits_answer(of_a_change=True))
+            await wire.sync()
+            await wire.start(PROBE, "increment", id="once:a:key")
+            answers = [each for each in await wire.until_closed() if each["type"] == "response"]
+            assert [each["error"]["code"] for each in answers] in ([], ["outcome_unknown"])
         await until_ready(first)
         async with open_wire(first.path, session="s") as wire:
-            assert await wire.resolve(f"once:a:{count}") == {"status": "committed", "result": count}
-            assert await wire.call(PROBE, "increment") == count + 1
+            assert await wire.resolve("once:a:key") == {"status": "committed", "result": 1}
+            assert await wire.call(PROBE, "increment") == 2
 
 
 async def test_while_the_database_is_away_calls_fail_and_the_node_is_not_ready_and_then_it_recovers(node, postgres):
