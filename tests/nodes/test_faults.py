@@ -1,6 +1,11 @@
 import trio
 
+import jackline
+from jackline_server._agent.context import MESSAGE_TYPES
+from jackline_server._store import journal
+from jackline_server._store.errors import StoreError
 from tests.durability.accounts import TOOK_EFFECT
+from tests.support.servers import running_server
 
 from .faults import fault_run
 
@@ -12,3 +17,19 @@ def test_nothing_is_lost_or_doubled_through_each_kind_of_fault(folder, postgres)
     assert outcome.handovers > 0
     assert {"increment", "create", "prompt"} <= {each.kind for each in outcome.requests if each.fate in TOOK_EFFECT}
     assert any(each.fate == "unknown, then committed" for each in outcome.requests)
+
+
+async def test_a_run_waits_out_a_read_that_finds_the_database_away(folder, postgres, monkeypatch):
+    read_entries, failures = journal.read_entries, [StoreError("the database cannot be reached")]
+
+    def away_once(db, **query):
+        if failures and query["types"] == MESSAGE_TYPES:
+            raise failures.pop()
+        return read_entries(db, **query)
+
+    monkeypatch.setattr(journal, "read_entries", away_once)
+    node = running_server(folder, [{"text": "Scripted"}], database=postgres.new_database(), lease=600)
+    async with node as server, jackline.connect(server.url) as client:
+        run = await (await client.create_session()).prompt("Go")
+        assert (await run.wait()).stop_reason == "complete"
+    assert failures == []

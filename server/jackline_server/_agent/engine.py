@@ -71,9 +71,7 @@ class Turn:
         said: list[dict[str, str]] = []
         after, more = 0, True
         while more:
-            page, more = await self._work.session.history(
-                after=after, before=self._message.id, types=["user", "assistant"]
-            )
+            page, more = await self._work.history(after=after, before=self._message.id, types=["user", "assistant"])
             for entry in typed(page):
                 after = entry.id
                 if isinstance(entry, e.User | e.Assistant) and entry.text:

@@ -64,7 +64,7 @@ async def _outcome(engine: Engine, turn: Turn) -> Stop:
 
 
 async def _latest(work: Work, *types: str) -> e.AgentEntry:
-    entries, _ = await work.session.history(run_id=work.run.id, types=types, newest_first=True, limit=1)
+    entries, _ = await work.history(run_id=work.run.id, types=types, newest_first=True, limit=1)
     return next(typed(entries))
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 import trio
@@ -11,6 +12,7 @@ from jackline_protocol._entries import AgentEntry, Entry
 
 from .._hosting.session import Session
 from .._store.errors import SessionGone, StoreError
+from .._store.journal import Page
 from .context import MESSAGE_TYPES, Context
 from .decisions import ABORTED, Stop, out_of_time
 from .progress import Progress, Run, typed
@@ -96,8 +98,18 @@ class Work:
                 self.closing = self.run.id
         return self.closing == self.run.id
 
+    async def history(self, **query: Any) -> Page:
+        """`Session.history`, which waits for a database that is away. The node's lease bounds that wait."""
+        while True:
+            try:
+                return await self.session.history(**query)
+            except StoreError:
+                if not self.session._store.can_be_away:
+                    raise
+                await trio.sleep(_RETRY_STORE)
+
     async def read(self, entry_id: int) -> AgentEntry:
-        entries, _ = await self.session.history(after=entry_id - 1, before=entry_id + 1)
+        entries, _ = await self.history(after=entry_id - 1, before=entry_id + 1)
         return next(typed(entries))
 
     async def context(self) -> Context:
@@ -109,7 +121,7 @@ class Work:
                     context.apply(await self.read(entry_id))
             after, more = max(progress.first_kept - 1, progress.first_request or 0), True
             while more:
-                entries, more = await self.session.history(after=after, types=MESSAGE_TYPES)
+                entries, more = await self.history(after=after, types=MESSAGE_TYPES)
                 for entry in typed(entries):
                     context.apply(entry)
                     after = entry.id

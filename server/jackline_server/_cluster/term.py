@@ -24,6 +24,8 @@ _PARTING = 2.0
 
 
 class Term(Store):
+    can_be_away = True
+
     def __init__(self, database: PostgresDatabase, seconds: float, address: str) -> None:
         super().__init__(database)
         self.healthy = True  # the latest renewal reached the database
