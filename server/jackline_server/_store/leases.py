@@ -57,7 +57,8 @@ def claim(db: Connection, incarnation: str, epoch: int) -> Owner:
         return owner
     if (owner := _live_node(db, epoch)) is None:
         raise LeaseLost("this node's lease is over")
-    db.execute("UPDATE sessions SET owner = ?, epoch = ? WHERE incarnation = ?", (epoch, epoch, incarnation))
+    # `epoch` stays that of the last append, which tells a restored journal until its runs have been ended.
+    db.execute("UPDATE sessions SET owner = ? WHERE incarnation = ?", (epoch, incarnation))
     return owner
 
 
