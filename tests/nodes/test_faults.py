@@ -1,9 +1,10 @@
+import pytest
 import trio
 
 import jackline
 from jackline_server._agent.context import MESSAGE_TYPES
 from jackline_server._store import journal
-from jackline_server._store.errors import StoreError
+from jackline_server._store.errors import CommitUnknown, StoreError
 from tests.durability.accounts import TOOK_EFFECT
 from tests.support.servers import running_server
 
@@ -33,3 +34,15 @@ async def test_a_run_waits_out_a_read_that_finds_the_database_away(folder, postg
         run = await (await client.create_session()).prompt("Go")
         assert (await run.wait()).stop_reason == "complete"
     assert failures == []
+
+
+async def test_an_attach_whose_claim_is_cut_off_leaves_nothing_to_resolve(folder, postgres, monkeypatch):
+    async def cut_off(self, session_id):
+        raise CommitUnknown("the link to the database failed during a commit")
+
+    monkeypatch.setattr("jackline_server._cluster.claims.Claims.take", cut_off)
+    node = running_server(folder, database=postgres.new_database(), lease=600)
+    async with node as server, jackline.connect(server.url) as client:
+        await client.create_session("a")
+        with pytest.raises(jackline.ServerError, match="store_unavailable"):
+            await client.session("a")
