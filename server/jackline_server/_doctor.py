@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from sqlite3 import Connection
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -23,6 +22,7 @@ from ._agent.models.base import ModelError, ModelRequest, Provider, Reply, ToolS
 from ._agent.runtime import NO_MODEL, Runtime
 from ._hosting.service import Service, read
 from ._settings import Settings
+from ._store.connection import Connection
 from ._store.errors import StoreError
 from ._store.store import Store
 
@@ -125,6 +125,8 @@ class Doctor(Service):
             free = (await trio.to_thread.run_sync(shutil.disk_usage, self._folder)).free
         except (StoreError, OSError) as error:
             remedy = "Check the free space and the permissions of the server's data folder."
+            if self._settings.database is not None and isinstance(error, StoreError):
+                remedy = "Check that PostgreSQL runs, has room, and can be reached from the server."
             return Check("store", "failed", "A write failed.", remedy, clean_text(str(error)))
         summary = f"A write was synced. {free >> 20:,} MiB are free."
         if free < _LOW_DISK:

@@ -4,16 +4,16 @@ import fcntl
 import os
 import sqlite3
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
+from .connection import Job
 from .errors import CommitUnknown, StoreError
 from .schema import APPLICATION_ID, latest_version, migrate, version_of
 
 FILE_NAME = "jackline.db"
-Job = Callable[[sqlite3.Connection], Any]
 
 # A larger store is not read through at each start. Damage in it is found when its page is used.
 _CHECKED_AT_START = 256 * 1024 * 1024
@@ -107,12 +107,21 @@ class Database:
         return StoreError(f"the store {self.path} failed: {getattr(error, 'sqlite_errorname', 'error')}")
 
     def _take_over(self) -> tuple[str, int, int]:
+        if was_moved(self._db):
+            raise StoreError(
+                f"the store {self.path} was moved into PostgreSQL. Serve it with --database, once `jackline migrate` "
+                "has run to its end there."
+            )
         self._db.execute("BEGIN IMMEDIATE")
         self._db.execute("UPDATE server SET epoch = epoch + 1")
         self._db.execute("UPDATE server SET id = ?, first_epoch = epoch WHERE id IS NULL", (str(uuid.uuid4()),))
         row: tuple[str, int, int] = self._db.execute("SELECT id, epoch, first_epoch FROM server").fetchone()
         self._db.execute("COMMIT")
         return row
+
+
+def was_moved(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM sqlite_master WHERE name = 'moved'").fetchone() is not None
 
 
 def read_only(path: Path) -> sqlite3.Connection:
