@@ -51,7 +51,10 @@ def _private(path: str, flags: int) -> int:
 
 class Outbox:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        import fcntl  # not on every platform, and only an outbox needs it
+        try:
+            import fcntl  # not on every platform, and only an outbox needs it
+        except ImportError:
+            raise JacklineError("an outbox needs the file locks of Linux or macOS: connect without one") from None
 
         self._path = Path(path).expanduser().resolve()
         self._open: dict[str, bytes] = {}

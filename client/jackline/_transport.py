@@ -1,6 +1,7 @@
 """From an address to a stream of bytes."""
 
 import os
+import socket
 import ssl
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -30,6 +31,8 @@ def connector_for(address: Address, ca: Trust = None, *, must_be_private: bool =
     path = os.fspath(address).removeprefix("unix://")
     if not path:
         raise ValueError("the address is empty: use a server's URL, or a socket's path")
+    if not hasattr(socket, "AF_UNIX"):
+        raise ValueError("this platform has no Unix sockets: use a server's tcp://, tls://, ws:// or wss:// URL")
     # Absolute, so that reconnecting still works after the program changes its folder.
     return partial(connect_unix, os.path.abspath(os.path.expanduser(path)))
 

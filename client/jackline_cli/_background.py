@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import os
 import socket
-import struct
 import subprocess
 import sys
 import time
@@ -17,13 +16,13 @@ from jackline_protocol._messages import VERSION, ClientHello
 
 from . import _places
 from ._exits import Failure
+from ._platform import peer_pid
 from ._terminal import note
 
 _START_SECONDS = 60
 _POLL_SECONDS = 0.02
 _MAX_LOG_BYTES = 8 * 1024 * 1024
 _SETTING_PREFIXES = ("JACKLINE_", "OPENAI_", "ANTHROPIC_")
-_LOCAL_PEERPID = 2  # macOS, at level 0; the socket module has no name for it
 
 
 def ensure_background_server() -> str:
@@ -116,8 +115,4 @@ def listener_pid(path: Path) -> int | None:
             return None
         except BlockingIOError:  # alive, with a full queue
             return 0
-        if sys.platform == "linux":
-            credentials = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
-            return int(struct.unpack("3i", credentials)[0])
-        else:
-            return probe.getsockopt(0, _LOCAL_PEERPID) if sys.platform == "darwin" else 0
+        return peer_pid(probe)

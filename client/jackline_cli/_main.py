@@ -5,10 +5,14 @@ import io
 import os
 import sys
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
 
 import click
 
 from ._exits import Exit
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _COMMANDS = {
     "chat": "Talk to a session in the terminal.",
@@ -52,6 +56,13 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """From the table: click would import every command for its line of help."""
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name, help=job) for name, job in _COMMANDS.items() if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def invoke(self, ctx: click.Context) -> object:
         # Click would turn both into status 1, which here means that a run failed.
@@ -99,7 +110,9 @@ def _fill_closed_streams() -> None:
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit("The jackline command needs Linux or macOS. On Windows, run it in WSL, or use the Python client.")
     _fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a model writes characters that the locale may lack
-    _jackline(prog_name="jackline")
+    _jackline(prog_name="jackline", color=False if os.environ.get("NO_COLOR") else None)

@@ -7,6 +7,8 @@ from urllib.parse import urlsplit
 
 import trio
 
+from jackline_protocol._extras import needs_extra
+
 from ._settings import Settings
 from ._telemetry import Sinks, Span
 
@@ -42,7 +44,7 @@ class Exporters:
                     None if url is None else self._send_spans(url),
                 )
             except ImportError:
-                raise ExportError("metrics and spans need an extra: pip install 'jackline[telemetry]'") from None
+                raise ExportError(needs_extra("exporting metrics or spans", "telemetry")) from None
             self._open = self._open.pop_all()
 
     async def aclose(self) -> None:

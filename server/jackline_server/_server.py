@@ -13,6 +13,8 @@ import msgspec
 import platformdirs
 import trio
 
+from jackline_protocol._extras import needs_extra
+
 from . import _telemetry
 from ._agent.engine import Engine
 from ._agent.hooks import Hooks
@@ -152,7 +154,7 @@ class Server:
         try:
             from ._cluster.node import Node
         except ImportError:
-            raise StartError("--database needs psycopg: pip install 'jackline[postgres]'") from None
+            raise StartError(needs_extra("--database", "postgres")) from None
         self._node = Node(self._settings.database, self._settings, self._folder, resources)
         return await self._node.join()
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import jackline
+from jackline_protocol._extras import needs_extra
 
 from .._background import warn_of_older_settings
 from .._connecting import NAME, server_option, talk, timeout_option
@@ -26,7 +27,7 @@ def command(server: str | None, timeout: float, **settings: Any) -> None:
       acpx --agent "jackline acp" exec "Fix the failing test"
     """
     if find_spec("acp") is None:
-        raise Failure("this needs the extra `acp`: pip install 'jackline[acp]'")
+        raise Failure(needs_extra("this command", "acp"))
     if not all(stat.S_ISFIFO(mode := os.fstat(stream).st_mode) or stat.S_ISSOCK(mode) for stream in (0, 1)):
         raise click.UsageError("acp talks to an editor through pipes. Name it in the editor's settings for agents")
     from .._acp.agent import serve

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from jackline_protocol._extras import needs_extra
 from jackline_server._server import data_folder
 from jackline_server._store.errors import StoreError
 
@@ -36,7 +37,7 @@ def command(database: str | None, data: str | None, config: Path | None) -> None
     if settings.database is None:
         raise click.UsageError("Name the database with --database or JACKLINE_DATABASE.")
     if find_spec("psycopg") is None:
-        raise Failure("PostgreSQL needs an extra: pip install 'jackline[postgres]'")
+        raise Failure(needs_extra("PostgreSQL", "postgres"))
     from jackline_server._store.move import move
 
     source = data_folder(settings)

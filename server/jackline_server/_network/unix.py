@@ -1,23 +1,19 @@
 """Binding a Unix socket that only its owner can reach."""
 
+import errno
 import fcntl
 import os
 import socket
 import stat
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .listener import ListenError
 
-_MAX_PATH = 107 if sys.platform == "linux" else 103
-
 
 @contextmanager
 def unix_socket(path: Path) -> Iterator[socket.socket]:
-    if len(os.fsencode(path)) > _MAX_PATH:
-        raise ListenError(f"the socket path {path} is too long: the limit is {_MAX_PATH} bytes. Use a shorter one.")
     with socket.socket(socket.AF_UNIX) as listening:
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -28,6 +24,8 @@ def unix_socket(path: Path) -> Iterator[socket.socket]:
                 listening.listen(4096)
                 ours = path.stat()
         except OSError as error:
+            if error.errno == errno.ENAMETOOLONG or "path too long" in str(error):  # Python's own check has no errno
+                raise ListenError(f"the socket path {path} is too long. Use one of at most 103 bytes.") from error
             raise ListenError(f"cannot listen on {path}: {error.strerror}") from error
         try:
             yield listening

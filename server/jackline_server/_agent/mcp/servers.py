@@ -3,6 +3,8 @@
 import os
 from typing import TYPE_CHECKING
 
+from jackline_protocol._extras import needs_extra
+
 from ..settings import AgentSettings
 from ..tools.environment import withhold
 from ..tools.toolbox import Toolbox
@@ -19,6 +21,6 @@ def supervisors(settings: AgentSettings, toolbox: Toolbox) -> "list[Supervisor]"
     try:
         from .supervisor import Supervisor
     except ImportError:
-        raise ValueError("MCP servers need an extra: pip install 'jackline[mcp]'") from None
+        raise ValueError(needs_extra("an MCP server", "mcp")) from None
     withhold(name for server in servers for name in server.variables)
     return [Supervisor(server, settings, toolbox) for server in servers]
