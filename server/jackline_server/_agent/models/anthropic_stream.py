@@ -13,7 +13,7 @@ from jackline_protocol._text import clean_text
 from .arguments import parse_call
 from .base import Finish, ModelError, Reply
 from .failures import classify
-from .transport import MAX_REPLY_BYTES, too_large, unreadable
+from .reader import MAX_REPLY_BYTES, Reader, too_large, unreadable
 
 _UNFINISHED: dict[str, Finish] = {
     "max_tokens": "length",
@@ -61,41 +61,23 @@ class _Block:
     signature: str = ""
 
 
-class MessageReader:
+class MessageReader(Reader):
     def __init__(self, reply: Reply) -> None:
-        self.settled = False
-        self._reply = reply
+        super().__init__(reply)
         self._blocks: list[_Block] = []
         self._open: dict[int, _Block] = {}
         self._counts: dict[str, int] = {}
-        self._size = 0
-        self._began = False
-        self._finished = False
-        self._error: ModelError | None = None
 
-    def read_event(self, name: str, data: str) -> None:
-        if self.settled and not self._error:
-            return
-        self._reply.on_activity()
-        if name == "error":
-            self._fail(classify(data))
-        elif data and name != "ping":
+    def _take(self, name: str, data: str) -> None:
+        if data and name != "ping":
             try:
                 event = msgspec.convert(json.loads(data, strict=False), _Event)
             except (ValueError, RecursionError, msgspec.ValidationError):
-                # Never skipped: a lost event would be a silent hole in the answer.
-                garbled = ModelError("transient", "The model server sent an unreadable event.", raw=data)
-                self._fail(unreadable(data) if name == "body" else garbled)
+                self._fail_garbled(data, is_body=name == "body")
             else:
                 self._read(event, event.type or name, data)
 
-    def end(self, cause: ModelError) -> None:
-        if self._error:
-            raise self._error
-        if not self._finished:
-            raise cause
-        if not self._began:
-            raise ModelError("transient", "The model server ended the stream with no answer in it.")
+    def _complete(self) -> None:
         reply = self._reply
         unfinished = _UNFINISHED.get(reply.raw_stop_reason or "")
         for block in self._blocks:
@@ -183,7 +165,3 @@ class MessageReader:
         if self._size > MAX_REPLY_BYTES:
             self._fail(too_large())
         return not self._error
-
-    def _fail(self, error: ModelError) -> None:
-        self._error = self._error or error
-        self.settled = True

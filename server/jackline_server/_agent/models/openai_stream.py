@@ -12,7 +12,7 @@ from jackline_protocol._text import clean_text
 from .base import Finish, ModelError, Reply
 from .failures import classify
 from .openai_calls import CallAssembler, Function, Piece
-from .transport import MAX_REPLY_BYTES, too_large, unreadable
+from .reader import MAX_REPLY_BYTES, Reader, too_large, unreadable
 
 # Where reasoning arrives. The one in use is kept as the thinking's signature.
 REASONING_FIELDS = ("reasoning_content", "reasoning")
@@ -74,39 +74,23 @@ class _Text:
         return clean_text(text)
 
 
-class ChatReader:
+class ChatReader(Reader):
     def __init__(self, reply: Reply) -> None:
-        self.settled = False
-        self._reply = reply
+        super().__init__(reply)
         self._text = _Text()
         self._thought = _Text()
         self._thinking: list[str] = []
         self._reasoning_field: str | None = None
         self._calls = CallAssembler()
-        self._size = 0
-        self._began = False
-        self._finished = False
         self._unfinished: Finish | None = None
-        self._error: ModelError | None = None
 
-    def read_event(self, name: str, data: str) -> None:
-        if self.settled and not self._error:
-            return
-        self._reply.on_activity()
-        if name == "error":
-            self._fail(classify(data))
-        elif data.strip() == "[DONE]":
+    def _take(self, name: str, data: str) -> None:
+        if data.strip() == "[DONE]":
             self.settled = self._finished = True
         elif data and name != "ping":
             self._read_chunk(data, is_body=name == "body")
 
-    def end(self, cause: ModelError) -> None:
-        if self._error:
-            raise self._error
-        if not self._finished:
-            raise cause
-        if not self._began:
-            raise ModelError("transient", "The model server ended the stream with no answer in it.")
+    def _complete(self) -> None:
         reply = self._reply
         if self._text.held:
             reply.on_text("\ufffd")
@@ -125,9 +109,7 @@ class ChatReader:
     def _read_chunk(self, data: str, *, is_body: bool) -> None:
         chunk = _parse(data)
         if chunk is None:
-            # Never skipped: a lost event would be a silent hole in the answer.
-            garbled = ModelError("transient", "The model server sent an unreadable event.", raw=data)
-            self._fail(unreadable(data) if is_body else garbled)
+            self._fail_garbled(data, is_body=is_body)
             return
         if chunk.usage:
             self._reply.usage = _usage(chunk.usage) or self._reply.usage
@@ -189,10 +171,6 @@ class ChatReader:
         if self._size + _BYTES_PER_CALL * len(self._calls) > MAX_REPLY_BYTES:
             self._fail(too_large())
         return not self._error
-
-    def _fail(self, error: ModelError) -> None:
-        self._error = self._error or error
-        self.settled = True
 
 
 def _parse(data: str) -> _Chunk | None:

@@ -5,7 +5,7 @@ import math
 import ssl
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, urlsplit
 
 import trio
@@ -14,11 +14,11 @@ from jackline_protocol._text import clean_text
 
 from .base import ModelError
 from .failures import classify
+from .reader import MAX_REPLY_BYTES, Reader, too_large
 
 if TYPE_CHECKING:
     import httpx2
 
-MAX_REPLY_BYTES = 4 * 2**20
 _MAX_EVENT_BYTES = 4 * MAX_REPLY_BYTES  # a whole reply may come as one event, swollen by JSON's escapes
 _MAX_ERROR_BYTES = 64 * 2**10
 _MAX_MESSAGE_CHARS = 600
@@ -28,26 +28,6 @@ _LINGER_SECONDS = 0.25
 # Closer ones have gathered already.
 _TRICKLE_SECONDS = (0.0005, 0.004)
 _GATHER_SECONDS = 0.012
-
-
-class Reader(Protocol):
-    """Builds one reply from one vendor's events."""
-
-    settled: bool  # the outcome is known, so the rest of the stream is not waited for
-
-    def read_event(self, name: str, data: str) -> None:
-        """Take an event. A body that was not streamed comes as one event named "body"."""
-
-    def end(self, cause: ModelError) -> None:
-        """The stream is over. Raise `cause`, or a better error, unless the reply is whole."""
-
-
-def too_large() -> ModelError:
-    return ModelError("fatal", f"The model's reply passed the limit of {MAX_REPLY_BYTES >> 20} MiB; ask for less.")
-
-
-def unreadable(raw: str) -> ModelError:
-    return ModelError("fatal", "The model server's answer is not in this provider's format; check --base-url.", raw=raw)
 
 
 class Endpoint:
