@@ -8,6 +8,7 @@ from msgspec import Struct
 from jackline_protocol import _entries as e
 
 from .._agent.progress import typed
+from .trace import Tracer
 
 RECORDING_ENDS = "The recording ends here."
 
@@ -49,8 +50,7 @@ class Recorder:
     def __init__(self, *, run_id: str | None = None, steps: int | None = None) -> None:
         self.takes: list[Take] = []
         self._run_id, self._last_step = run_id, steps
-        self._step = 0
-        self._stepless_run: str | None = None
+        self._tracer = Tracer()  # numbers the steps
         self._cut = False
         self.settings: dict[str, Any] = {}
         self._tools: list[dict[str, Any]] = []
@@ -58,22 +58,14 @@ class Recorder:
 
     def feed(self, entries: Iterable[dict[str, Any]]) -> None:
         for entry in typed(entries):
-            first = self._step + 1
-            self._count(entry)
+            first = self._tracer.next_step().number
+            self._tracer.take(entry)
             if isinstance(entry, e.Config):
                 self.settings = self.settings | entry.settings
             elif isinstance(entry, e.Preamble):
                 self._tools = entry.tools
             if self._run_id in (None, entry.run_id):
                 self._keep(entry, first)
-
-    def _count(self, entry: e.AgentEntry) -> None:
-        """As the trace does: the end of a run that had no step is one."""
-        if isinstance(entry, e.RunStart):
-            self._stepless_run = entry.run_id
-        elif isinstance(entry, e.ModelCall) or (isinstance(entry, e.RunEnd) and entry.run_id == self._stepless_run):
-            self._step += max(1, len(getattr(entry, "tool_calls", ())))
-            self._stepless_run = None
 
     def _wanted(self, step: int) -> bool:
         return self._last_step is None or step <= self._last_step

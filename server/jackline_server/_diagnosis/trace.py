@@ -89,7 +89,10 @@ class Tracer:
         """The steps that this entry completes. Entries of other services are passed over."""
         if (kind := _TYPES.get(raw.get("type"))) is None:
             return []
-        entry = msgspec.convert(raw, kind)
+        return self.take(msgspec.convert(raw, kind))
+
+    def take(self, entry: e.AgentEntry) -> list[Step]:
+        """As `feed`, for an entry that is decoded already."""
         if isinstance(entry, e.RunStart):
             self.open_run = entry.run_id
         if entry.run_id == self.open_run and not isinstance(entry, e.Queued):
