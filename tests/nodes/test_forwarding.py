@@ -11,7 +11,7 @@ import trio
 
 from jackline_conformance._server import _ALL
 from jackline_conformance._server._runner import run_cases
-from jackline_conformance._server._trial import Target
+from jackline_conformance._server._target import Target
 from jackline_protocol._services import ACCESS, CONTROL, MANAGEMENT, PROBE, SESSIONS
 from jackline_server import StartError
 from tests.support.network import make_certificate, make_token

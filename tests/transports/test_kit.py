@@ -5,7 +5,7 @@ import trio
 
 from jackline_conformance._server import _ALL
 from jackline_conformance._server._runner import run_cases
-from jackline_conformance._server._trial import Target
+from jackline_conformance._server._target import Target
 from tests.transports.helpers import SCHEMES
 
 CANNOT_APPLY = {"needs --spawn", "not a Unix socket", "this transport cannot be closed in one direction"}

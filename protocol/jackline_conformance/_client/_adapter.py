@@ -11,7 +11,7 @@ import msgspec
 import trio
 
 from .._results import Unreachable
-from ._case import Failed, brief
+from ._checks import Failed, brief
 
 _LONGEST_LINE = 32 * 2**20
 _STDERR_KEPT = 1000

@@ -1,6 +1,7 @@
 """The handshake, and requests on one connection."""
 
-from ._case import brief, case, require, same
+from ._case import case
+from ._checks import brief, require, same
 from ._server import SERVER_ID, Message
 from ._stage import Stage
 

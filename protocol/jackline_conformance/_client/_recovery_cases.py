@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import trio
 
-from ._case import brief, case, require, same
+from ._case import case
+from ._checks import brief, require, same
 from ._server import OTHER_ID, RECEIPTS, SESSIONS, Link, Request, Server, frame
 from ._stage import Stage
 from ._state_cases import FRESH, following

@@ -10,7 +10,8 @@ import trio
 
 from .._results import CaseInfo, Result, Unreachable
 from ._adapter import Adapter, started
-from ._case import SCRIPTS, Failed
+from ._case import SCRIPTS
+from ._checks import Failed
 from ._server import Server
 from ._stage import Stage
 

@@ -12,7 +12,7 @@ import trio
 from jackline_protocol import ClientMessageDecoder, FrameDecoder, ProtocolValidationError, decode_cbor
 
 from .._results import Line
-from ._case import Failed, brief
+from ._checks import Failed, brief
 
 SERVER_ID = "5e1f0c3a-7b2d-4c8e-9a41-6d0b8f2e7c15"
 OTHER_ID = "0b9d4e72-1a6c-4f35-8e07-c2a95d3b6f48"

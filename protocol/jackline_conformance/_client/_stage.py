@@ -7,7 +7,7 @@ import trio
 
 from .._results import Line
 from ._adapter import Adapter, Reply
-from ._case import brief, require, same
+from ._checks import brief, require, same
 from ._server import SERVER_ID, SESSION, SUBJECT, Feed, Link, Request, Server
 
 _POLL = 0.005

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._results import Level
-from ._case import case, same
+from ._case import case
+from ._checks import same
 from ._server import SUBJECT, Feed, Message, Server, instance
 from ._stage import Stage
 

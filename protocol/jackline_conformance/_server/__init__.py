@@ -11,7 +11,7 @@ from ._receipts import receipts, restart
 from ._requests import requests
 from ._runner import run_cases
 from ._sessions import sessions
-from ._trial import Target
+from ._target import Target
 
 __all__ = ["CASES", "run"]
 

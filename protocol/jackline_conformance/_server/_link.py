@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, Protocol
 
 import trio
 
@@ -14,9 +14,7 @@ from jackline_protocol._codec import _FROM_SERVER, convert_tagged
 from jackline_protocol._services import ACCESS, CONTROL, MANAGEMENT, PROBE, RECEIPTS
 
 from ._bytes import CATALOGUE, HELLO, Raw, call, frame
-
-if TYPE_CHECKING:
-    from ._trial import Trial
+from ._target import Target
 
 Message = dict[str, Any]
 
@@ -96,8 +94,19 @@ class Watch:
         check(all(op[0] != "m" for op in update.get("ops", ())), "the server sent the op `m` (rule 8.8)")
 
 
+class Owner(Protocol):
+    """What a link needs of the trial that opened it."""
+
+    target: Target
+    delivery: str
+
+    def note(self, link: int, sender: Literal["kit", "target", "note"], what: Any) -> None: ...
+
+    async def flush(self) -> None: ...
+
+
 class Link:
-    def __init__(self, trial: "Trial", number: int, stream: trio.abc.Stream) -> None:
+    def __init__(self, trial: Owner, number: int, stream: trio.abc.Stream) -> None:
         self.stream = stream
         self.server = {"serverId": trial.target.server_id}
         self.delivery = trial.delivery

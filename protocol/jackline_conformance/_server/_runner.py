@@ -12,7 +12,8 @@ from .._results import Result, Unreachable
 from ._bytes import CATALOGUE, call
 from ._link import Failed, Silent
 from ._process import Process, SharedRestart
-from ._trial import Case, Skipped, Target, Trial
+from ._target import Target
+from ._trial import Case, Skipped, Trial
 
 Report = Callable[[Result], None]
 

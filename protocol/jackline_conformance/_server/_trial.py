@@ -1,10 +1,9 @@
-"""A case, the target, and one try of the one against the other."""
+"""A case, and one try of it against the target."""
 
 import secrets
-import ssl
 from collections import deque
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import trio
@@ -12,6 +11,7 @@ import trio
 from .._results import CaseInfo, Level, Line
 from .._transport import open_stream
 from ._link import Link, Silent, same, show
+from ._target import Target
 
 DELIVERIES = ("whole", "bytes", "joined")
 # What a case can need. The first that it does need names its profile.
@@ -55,20 +55,6 @@ class Group:
             return body
 
         return register
-
-
-@dataclass
-class Target:
-    url: str
-    patience: float  # seconds for any one answer
-    token: str | None = field(default=None, repr=False)
-    tls: ssl.SSLContext | None = None
-    server_id: str = ""
-    offers: set[str] = field(default_factory=set)
-    made: set[str] = field(default_factory=set)  # sessions that the kit may have created, and has to remove
-    shared_session: str = ""  # for cases that change nothing in it
-    lost: str = ""  # why no more cases can run
-    restart: Callable[[], Awaitable[None]] | None = None
 
 
 def unique() -> str:
