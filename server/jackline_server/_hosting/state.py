@@ -1,16 +1,18 @@
 """Replicated state, on the side that changes it."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from jackline_protocol._codec import state_update
 from jackline_protocol._ops import Document, Op
 
-if TYPE_CHECKING:
-    from .subscription import Subscription
-
 Path = Sequence[str | int]
 Observer = Callable[[Sequence[Op]], None]
+
+
+class Subscriber(Protocol):
+    def push(self, update: bytes) -> None:
+        """Take one update, encoded already."""
 
 
 class State:
@@ -25,7 +27,7 @@ class State:
         self._document = Document(value)
         self._sequence = 0
         self._name = "state"
-        self._subscriptions: dict[Subscription, None] = {}
+        self._subscriptions: dict[Subscriber, None] = {}
         self._observers: tuple[Observer, ...] = ()
 
     @property
@@ -56,10 +58,10 @@ class State:
     def _ignore(self, observer: Observer) -> None:
         self._observers = tuple(each for each in self._observers if each != observer)
 
-    def _add(self, subscription: "Subscription") -> None:
+    def _add(self, subscription: Subscriber) -> None:
         self._subscriptions[subscription] = None
 
-    def _remove(self, subscription: "Subscription") -> None:
+    def _remove(self, subscription: Subscriber) -> None:
         del self._subscriptions[subscription]
 
     def _snapshot(self) -> dict[str, Any]:
