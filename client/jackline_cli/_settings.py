@@ -84,6 +84,21 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], config: 
     return Loaded(Settings(**values), sources, list(_mistyped_variables(environ)))
 
 
+def name_sources(problem: str, loaded: Loaded) -> str:
+    """Adds where to change each setting that `problem` is about, unless that is the command line."""
+    places = []
+    for name, source in loaded.sources.items():
+        setting, value = SETTINGS[name], getattr(loaded.settings, name)
+        if source in ("default", setting.flag) or source in problem or isinstance(setting.kind, inspect.LiteralType):
+            continue
+        texts = [each for each in (value if setting.is_list else [value]) if isinstance(each, str) and each]
+        words = [re.sub("^(script:|unix://)", "", text) for text in texts]
+        quoted = any(re.search(rf"(?<![\w/.-]){re.escape(word)}(?![\w/-])", problem) for word in words)
+        if quoted or problem.startswith((f"{name}:", f"{name} must", f"{setting.flag} ")):
+            places.append(f"{name} is set in {source}")
+    return f"{problem} ({'; '.join(places)})" if places else problem
+
+
 def _from_flags(flags: Mapping[str, Any]) -> Iterator[_Given]:
     for name, value in flags.items():
         if value not in (None, ()):
@@ -110,7 +125,7 @@ def _mistyped_variables(environ: Mapping[str, str]) -> Iterator[str]:
 def _from_file(named: Path | None) -> Iterator[_Given]:
     path = named.expanduser() if named else _places.config_file()
     try:
-        table = _parse_toml(decode_saved_text(path.read_bytes()))
+        table = parse_toml(decode_saved_text(path.read_bytes()))
     except OSError as error:
         if named is None and isinstance(error, FileNotFoundError | NotADirectoryError):
             return
@@ -130,7 +145,7 @@ def _from_file(named: Path | None) -> Iterator[_Given]:
         yield _Given(setting, value, str(path), path.absolute().parent)
 
 
-def _parse_toml(text: str) -> dict[str, Any]:
+def parse_toml(text: str) -> dict[str, Any]:
     """Names the character at fault, which in pasted text is often invisible, or looks like a quote."""
     try:
         return tomllib.loads(text)

@@ -206,8 +206,3 @@ def _drop_units(text: str, units: int) -> str:
         return text[units:]
     # Half of a split pair stays as a lone surrogate, as it does in the sender's JavaScript string.
     return text.encode("utf-16-le", "surrogatepass")[2 * units :].decode("utf-16-le", "surrogatepass")
-
-
-def utf16_length(text: str) -> int:
-    """The count for a `t` op that drops `text`."""
-    return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2

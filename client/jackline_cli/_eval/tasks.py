@@ -13,7 +13,7 @@ from jackline_protocol._entries import StopReason
 from jackline_protocol._text import decode_saved_text
 from jackline_server import Settings
 
-from .._settings import _parse_toml
+from .._settings import parse_toml
 
 _Count = Annotated[int, Meta(ge=0)]
 _Text = Annotated[str, Meta(pattern=r"\S")]
@@ -166,7 +166,7 @@ def _files(paths: Iterable[Path]) -> Iterator[Path]:
 
 def _load(path: Path) -> Task:
     try:
-        return Task(path, msgspec.convert(_parse_toml(decode_saved_text(path.read_bytes())), Spec))
+        return Task(path, msgspec.convert(parse_toml(decode_saved_text(path.read_bytes())), Spec))
     except OSError as error:
         raise TaskError(f"cannot read {path}: {error.strerror}") from None
     except msgspec.ValidationError as error:
