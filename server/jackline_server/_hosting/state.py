@@ -14,6 +14,10 @@ class Subscriber(Protocol):
     def push(self, update: bytes) -> None:
         """Take one update, encoded already."""
 
+    def needs_time(self) -> bool: ...
+
+    async def drained(self) -> None: ...
+
 
 class State:
     """A JSON value that subscribers mirror. Assign it to a public attribute of a service in `__init__`.

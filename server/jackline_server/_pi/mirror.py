@@ -6,8 +6,7 @@ from typing import Any, Protocol
 from jackline_protocol._ops import Op
 
 from .._hosting.errors import log_failure
-from .._hosting.state import State
-from .._hosting.subscription import Subscription
+from .._hosting.state import State, Subscriber
 
 
 class View(Protocol):
@@ -27,14 +26,14 @@ class Mirror(State):
         self._source = source
         self._new_view = new_view
 
-    def _add(self, subscription: Subscription) -> None:
+    def _add(self, subscription: Subscriber) -> None:
         if not self._subscriptions:
             self._view = self._new_view()
             self.set([], self._view.first())
             self._source._observe(self._follow)
         super()._add(subscription)
 
-    def _remove(self, subscription: Subscription) -> None:
+    def _remove(self, subscription: Subscriber) -> None:
         super()._remove(subscription)
         if not self._subscriptions:
             self._source._ignore(self._follow)
