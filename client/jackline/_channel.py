@@ -60,6 +60,7 @@ class Channel:
         self.session_id = session_id
         self.state = Watch(ConnectionState("connecting"))
         self.note = partial(context.note, session_id)
+        self.was_answered = False  # by a server, even if only to refuse
         self._chores = Signal()
         self.subscriptions = Subscriptions(self.note, self._chores.notify)
         self._context = context
@@ -149,6 +150,7 @@ class Channel:
         finally:
             self.note("closed", reason=link.close_reason, attachment_id=self._attachment_id)
             self._link = self._attachment_id = None
+        self.was_answered = bool(link.server_id) or link.refusal is not None
         if link.refusal is not None and link.refusal.code == "version":
             self.close(WrongVersion(f"the server does not speak protocol version {VERSION}: upgrade the older side"))
         elif _was_turned_away(link):

@@ -192,7 +192,8 @@ class Client:
         try:
             await self._channel.ready()
         except ConnectError as error:
-            raise ConnectError(f"cannot connect to {where}: {error}. Is `jackline serve` running there?") from None
+            advice = "" if self._channel.was_answered else ". Is `jackline serve` running there?"
+            raise ConnectError(f"cannot connect to {where}: {error}{advice}") from None
 
     def _close(self) -> None:
         self._context.closed = True

@@ -171,3 +171,17 @@ async def test_delays_grow_to_a_cap_reset_when_stable_and_follow_the_seed(autoju
     assert await delays_and_ids(1) == (delays, request_id)
     other_delays, other_id = await delays_and_ids(2)
     assert other_id != request_id and all(a != b for a, b in zip(delays, other_delays, strict=True))
+
+
+async def test_a_server_that_refuses_is_not_said_to_be_missing():
+    class Refusing(Puppet):
+        def say(self, **message):
+            super().say(type="hello_error", error={"code": "store_unavailable", "message": "no database"})
+
+    async def connector():
+        return Refusing()
+
+    with pytest.raises(jackline.ConnectError, match="no database") as refused:
+        async with jackline.connect(connector):
+            pass
+    assert "running there" not in str(refused.value)
