@@ -22,6 +22,7 @@ from .._store import journal
 from .._store.errors import StoreError
 from .._store.leases import Owner
 from .forward_link import Link
+from .socket_names import is_socket_on_another_host
 from .term import Term
 
 log = logging.getLogger("jackline")
@@ -142,7 +143,7 @@ class Forwarder:
         except (OSError, trio.BrokenResourceError) as error:
             if trio.current_time() >= self._next_line:
                 self._next_line = trio.current_time() + _QUIET
-                advice = "" if address.startswith("tls://") else " (a node on another host needs --node-url)"
+                advice = " (a node on another host needs --node-url)" if is_socket_on_another_host(address) else ""
                 log.warning("cannot reach the node at %s: %s%s", address, error.__cause__ or error, advice)
             raise
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import secrets
 import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
@@ -16,6 +15,7 @@ from .._settings import Settings
 from .._store.errors import StoreError
 from .._store.postgres import PostgresDatabase
 from .forward_listener import NodeListener
+from .socket_names import new_socket_name
 from .term import Term, on_a_thread
 
 log = logging.getLogger("jackline")
@@ -66,7 +66,7 @@ def _socket_path(folder: Path, resources: ExitStack) -> Path:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise StoreError(f"cannot make the data folder {folder}: {error.strerror}") from None
-    path = folder / "nodes" / f"{secrets.token_hex(6)}.sock"
+    path = folder / "nodes" / new_socket_name()
     if len(os.fsencode(path)) > _SHORT_PATH:
         return Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="jackline-", dir="/tmp")), path.name)
     for other in path.parent.glob("*.sock"):
