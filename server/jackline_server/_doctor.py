@@ -101,7 +101,7 @@ class Doctor(Service):
     async def check(self, layer: Literal["store", "credentials", "model", "tools", "cache"]) -> Check:
         if layer == "store":
             return await self._check_store()
-        if self._runtime.engine is not None:
+        if self._runtime.engine_name is not None:
             return Check(layer, "skipped", f"The agent {self._runtime.engine_name} calls its own model.")
         if self._runtime.settings.model is None:
             return Check(layer, "failed", "No model is set.", NO_MODEL.partition(". ")[2])

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import socket
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -30,13 +29,11 @@ from ._hosting.change import Change
 from ._hosting.host import Host
 from ._hosting.permissions import OWNER
 from ._hosting.session import ServiceFactory
-from ._network import tcp
 from ._network.connection import Connection
+from ._network.entrances import Entrances
 from ._network.gate import Gate
 from ._network.listener import ListenError, accept_forever
 from ._network.lobby import Lobby
-from ._network.origins import console_url, public_origins
-from ._network.unix import unix_socket
 from ._pi import install as pi
 from ._sessions import directory
 from ._sessions.access import Access
@@ -59,7 +56,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("jackline")
 
 _LAST_WRITES = 0.25  # seconds
-_Listener = tuple[socket.socket, tcp.Address | None]  # None for a Unix socket
 
 
 class StartError(Exception):
@@ -103,12 +99,12 @@ class Server:
                 engine = self._acp = AcpEngine(settings.agent, lambda: self._runtime.mark)
             if engine is not None and self._runtime.hooks.need_our_loop:
                 raise ValueError("the hooks after_tool and before_model cannot guard another agent; remove them")
-            self._runtime.engine = engine
+            if engine is not None:
+                self._runtime.engine_name = getattr(engine, "__name__", type(engine).__name__)
         except ValueError as error:
             raise StartError(str(error)) from None
         self.urls: list[str] = []
-        self._addresses: list[tcp.Address] = []
-        agent: list[ServiceFactory] = [partial(Transcript, self._runtime), partial(Agent, self._runtime)]
+        agent: list[ServiceFactory] = [partial(Transcript, self._runtime), partial(Agent, self._runtime, engine)]
         self._services = [*agent, *([Probe] if settings.probe else []), *services]
         self._folder = data_folder(self._settings)
         self._stop = trio.Event()
@@ -125,20 +121,18 @@ class Server:
         self._started = False
         with ExitStack() as resources:
             try:
-                self._origins = public_origins(self._settings.origin)
-                listeners = [each for url in self._settings.listen for each in self._listen(url, resources)]
-                secure = any(address.has_tls for address in self._addresses)
-                self._tls = tcp.tls_context(self._settings.tls_cert, self._settings.tls_key) if secure else None
+                self._entrances = self._listen(resources)
+                self.urls += self._entrances.urls
                 store = self._store = await self._open_store(resources)
                 self._exporters = Exporters(self._settings, self._count_connections)
             except (ListenError, StoreError, ExportError) as error:
                 raise StartError(str(error)) from None
             resources.callback(_telemetry.sinks.reset, _telemetry.sinks.set(self._exporters.sinks))
             self.server_id = store.server_id
-            for path in [Path(each.getsockname()) for each, address in listeners if address is None]:
+            for path in self._entrances.unix_paths():
                 resources.enter_context(pi.named_for_pi(path, store.server_id))
             try:
-                await (self._serve_alone if self._node is None else self._serve_as_node)(store, listeners, task_status)
+                await (self._serve_alone if self._node is None else self._serve_as_node)(store, task_status)
             except* StoreError as group:  # from the first reads: later failures go to their callers
                 raise StartError(str(_first(group))) from None
             finally:
@@ -158,7 +152,7 @@ class Server:
         self._node = Node(self._settings.database, self._settings, self._folder, resources)
         return await self._node.join()
 
-    async def _serve_alone(self, store: Store, listeners: list[_Listener], task_status: trio.TaskStatus[None]) -> None:
+    async def _serve_alone(self, store: Store, task_status: trio.TaskStatus[None]) -> None:
         # With the folder's inode, so that a copy of a live store does not end the original's processes.
         self._runtime.mark = f"{store.server_id}.{self._folder.stat().st_ino}"
         async with trio.open_nursery() as storage:
@@ -169,15 +163,14 @@ class Server:
                     await self._end_leftover_processes()
                     nursery.start_soon(registry.recover)
                 lobby = Lobby(self._settings)
-                for listening, address in listeners:
-                    accept = Gate(host, lobby, address, self._tls, self._origins).accept if address else self._accept
+                tls, origins = self._entrances.tls, self._entrances.origins
+                for listening, address in self._entrances.sockets:
+                    accept = Gate(host, lobby, address, tls, origins).accept if address else self._accept
                     nursery.start_soon(accept_forever, listening, accept)
                 await self._work_until_stopped(registry, task_status)
             storage.cancel_scope.cancel()
 
-    async def _serve_as_node(
-        self, first: Store, listeners: list[_Listener], task_status: trio.TaskStatus[None]
-    ) -> None:
+    async def _serve_as_node(self, first: Store, task_status: trio.TaskStatus[None]) -> None:
         from ._cluster.gates import turn_away
 
         node, term = cast("Node", self._node), cast("Term | None", first)
@@ -185,7 +178,7 @@ class Server:
             self._store = term
             try:
                 async with term.held(), trio.open_nursery() as nursery:
-                    await self._serve_term(node, term, nursery, listeners, task_status)
+                    await self._serve_term(node, term, nursery, task_status)
             except* StoreError:
                 if not self._started:
                     raise
@@ -193,16 +186,11 @@ class Server:
                 return
             if self._acp is not None:
                 await self._acp.aclose()
-            meanwhile = partial(turn_away, term, self._settings, listeners, self._tls, self._origins)
+            meanwhile = partial(turn_away, term, self._settings, self._entrances)
             term = await node.rejoin(self.server_id, self._stop, meanwhile)
 
     async def _serve_term(
-        self,
-        node: "Node",
-        term: "Term",
-        nursery: trio.Nursery,
-        listeners: list[_Listener],
-        task_status: trio.TaskStatus[None],
+        self, node: "Node", term: "Term", nursery: trio.Nursery, task_status: trio.TaskStatus[None]
     ) -> None:
         from ._cluster.claims import Claims
         from ._cluster.gates import admit
@@ -214,7 +202,7 @@ class Server:
         host, registry, listing = await self._assemble(term, claims, nursery)
         sharing = Sharing(term, claims, host, registry, listing)
         nursery.start_soon(sharing.run)
-        admit(host, sharing.catch_up, listeners, self._tls, self._origins)
+        admit(host, sharing.catch_up, self._entrances)
         node.listener.serve(host, term, registry)
         log.info("joined the other nodes as node %d", term.epoch)
         await self._work_until_stopped(registry, task_status)
@@ -222,24 +210,22 @@ class Server:
     def _count_connections(self) -> int:
         return self._host.connections if hasattr(self, "_host") else 0
 
-    def _listen(self, url: str, resources: ExitStack) -> list[_Listener]:
-        if "://" in (name := url.removeprefix("unix://")):
-            address, sockets = tcp.bind(tcp.parse_address(url), resources, behind_proxy=self._settings.behind_proxy)
-            self._addresses.append(address)
-            self.urls.append(str(address))
-            return [(listening, address) for listening in sockets]
-        path = Path(name).expanduser().absolute()
-        listening = resources.enter_context(unix_socket(path))
-        self.urls.append(f"unix://{path}")
-        return [(listening, None)]
+    def _listen(self, resources: ExitStack) -> Entrances:
+        settings = self._settings
+        return Entrances(
+            settings.listen,
+            resources,
+            origins=settings.origin,
+            behind_proxy=settings.behind_proxy,
+            tls_cert=settings.tls_cert,
+            tls_key=settings.tls_key,
+        )
 
     def _consoles(self) -> list[str]:
-        """Where a browser finds the console, public addresses first."""
-        direct = [console_url(address) for address in self._addresses if address.is_web]
-        return [url.rstrip("/") + "/" for url in self._settings.origin] + direct if direct else []
+        return self._entrances.consoles()
 
     def _needs_token(self) -> bool:
-        return bool(self._addresses) and not self._host.tokens.valid()
+        return bool(self._entrances.addresses) and not self._host.tokens.valid()
 
     async def _make_owners_token(self) -> str:
         change = Change()
@@ -282,7 +268,7 @@ class Server:
             while host.changes_in_flight:
                 await trio.sleep(0.01)
         with trio.move_on_after(_LAST_WRITES):  # TLS and WebSocket cannot write once they are cancelled
-            while (self._addresses or self._node) and host.backlog.unsent:
+            while (self._entrances.addresses or self._node) and host.backlog.unsent:
                 await trio.sleep(0.01)
         host.nursery.cancel_scope.cancel()
 
@@ -297,7 +283,7 @@ class Server:
     def _announce(self) -> None:
         model = self._runtime.settings.model
         log.info("server %s is listening on %s", self.server_id, ", ".join(self.urls))
-        if self._runtime.engine is not None:
+        if self._runtime.engine_name is not None:
             log.info("agent: %s", self._runtime.engine_name)
         elif model is None:
             log.warning(NO_MODEL)

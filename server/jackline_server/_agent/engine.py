@@ -179,7 +179,7 @@ class Turn:
     async def _end_message(self, entry: e.Assistant | e.FailedAttempt) -> None:
         self._pacer.flush()
         entry.draft_id, entry.provider, entry.text = self._draft_id, "engine", "".join(self._said)
-        entry.model = self._work.runtime.engine_name
+        entry.model = self._work.runtime.engine_name or ""
         entry.latency_ms = round((trio.current_time() - self._since) * 1000)
         if isinstance(entry, e.Assistant) and self._thought:
             entry.thinking = [e.Thinking(text="".join(self._thought))]

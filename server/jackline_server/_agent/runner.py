@@ -32,8 +32,9 @@ _STILL_TOO_LONG = "Compaction cannot make it fit: send a shorter prompt, or use 
 
 
 class Runner:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, engine: Engine | None) -> None:
         self._work = work
+        self._engine = engine
 
     async def step(self) -> None:
         """Start the next queued run, or take the one under way to its end or to the server's stop."""
@@ -68,8 +69,8 @@ class Runner:
         work = self._work
         try:
             workspace = work.runtime.workspace(work.settings)
-            if work.runtime.engine is not None:
-                return await self._with_engine(work.runtime.engine, workspace)
+            if self._engine is not None:
+                return await self._with_engine(self._engine, workspace)
             with work.interruptible(by_drain=True):
                 await work.runtime.tools_known()
             calls = Calls(work, workspace, run_nursery)

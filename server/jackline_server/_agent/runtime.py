@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import trio
@@ -19,9 +19,6 @@ from .models.registry import default_model, open_provider
 from .settings import AgentSettings, check_overrides, in_force, invalid, real_folder
 from .tools.base import Tool
 from .tools.toolbox import Toolbox
-
-if TYPE_CHECKING:
-    from .engine import Engine
 
 NO_MODEL = (
     "No model is set. Start the server with OPENAI_API_KEY or ANTHROPIC_API_KEY set, or with --model PROVIDER:NAME.\n"
@@ -42,14 +39,10 @@ class Runtime:
         self.toolbox = Toolbox(tools)
         self._mcp = supervisors(settings, self.toolbox)
         self.hooks = HookCaller(hooks)
-        self.engine: Engine | None = None  # takes the place of the model and the tools
+        self.engine_name: str | None = None  # set if an engine takes the place of the model and the tools
         self.mark = ""  # starts the mark of each tool's processes; known once the store is open
         self._providers = {} if model is None else {model: open_provider(model, settings.base_url, os.environ)}
         self._windows: dict[Provider, int | None] = {}
-
-    @property
-    def engine_name(self) -> str:
-        return getattr(self.engine, "__name__", type(self.engine).__name__)
 
     def start_tools(self, nursery: trio.Nursery) -> None:
         for server in self._mcp:

@@ -20,6 +20,7 @@ from .._hosting.errors import ServiceError, log_failure, over_limit
 from .._hosting.service import Service, read, transactional
 from .._hosting.session import Session
 from . import capture, decisions, recovery
+from .engine import Engine
 from .progress import Input, typed
 from .runner import Runner, admission
 from .runtime import Runtime
@@ -63,8 +64,9 @@ class Compacting(Strict):
 class Agent(Service):
     service_id = AGENT
 
-    def __init__(self, runtime: Runtime, session: Session) -> None:
+    def __init__(self, runtime: Runtime, engine: Engine | None, session: Session) -> None:
         self._runtime = runtime
+        self._engine = engine
         self._session = session
         self._work = Work(runtime, session)
         self._is_open = False
@@ -209,7 +211,7 @@ class Agent(Service):
                 await work.commit(lambda: entries)
             while work.progress.busy and not work.draining:
                 try:
-                    await Runner(work).step()
+                    await Runner(work, self._engine).step()
                 except Exception as error:  # such as a failed read: leaving now would leave the session busy for good
                     log_failure("the agent", error)
                     await trio.sleep(_RETRY_STEP)
@@ -222,7 +224,7 @@ class Agent(Service):
     def _add_run(
         self, change: Change, kind: Literal["prompt", "compact"], text: str, images: list[e.Image]
     ) -> dict[str, str]:
-        if self._runtime.engine is None:
+        if self._engine is None:
             self._runtime.provider(self._work.settings)
         self._check_room()
         run_id = secrets.token_hex(8)

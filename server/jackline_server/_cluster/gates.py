@@ -1,8 +1,6 @@
 """How a node lets clients in, and what they meet while it has no lease."""
 
-import socket
-import ssl
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -14,15 +12,13 @@ from jackline_protocol._messages import HelloError, WireError
 from .._hosting.host import Host
 from .._hosting.limits import Limits
 from .._network.connection import Connection
+from .._network.entrances import Entrances
 from .._network.gate import Gate
 from .._network.listener import accept_forever
 from .._network.lobby import Lobby
-from .._network.origins import Origin
 from .._network.socket_stream import SocketStream
-from .._network.tcp import Address
 from .._store.store import Store
 
-Listeners = Sequence[tuple[socket.socket, Address | None]]
 CatchUp = Callable[[], Awaitable[bool]]
 
 _AWAY = WireError("store_unavailable", "this node cannot reach its database; its log says why")
@@ -50,9 +46,7 @@ async def _may_enter(stream: trio.abc.Stream, catch_up: CatchUp) -> bool:
     return False
 
 
-def admit(
-    host: Host, catch_up: CatchUp, listeners: Listeners, tls: ssl.SSLContext | None, origins: Sequence[Origin]
-) -> None:
+def admit(host: Host, catch_up: CatchUp, entrances: Entrances) -> None:
     """Refuse a connection unless the node can catch up: a token that another just made must not be called wrong."""
 
     async def serve_local(stream: SocketStream) -> None:
@@ -66,14 +60,13 @@ def admit(
         host.nursery.start_soon(serve_local, stream)
 
     lobby = Lobby(host.limits)
-    for listening, address in listeners:
+    tls, origins = entrances.tls, entrances.origins
+    for listening, address in entrances.sockets:
         accept = _NodeGate(catch_up, host, lobby, address, tls, origins).accept if address else accept_local
         host.nursery.start_soon(accept_forever, listening, accept)
 
 
-async def turn_away(
-    closed: Store, limits: Limits, listeners: Listeners, tls: ssl.SSLContext | None, origins: Sequence[Origin]
-) -> None:
+async def turn_away(closed: Store, limits: Limits, entrances: Entrances) -> None:
     """Answer health checks and nothing else, until cancelled."""
 
     async def never() -> bool:
@@ -83,4 +76,4 @@ async def turn_away(
     async with trio.open_nursery() as nursery:
         host = Host(closed, limits, nursery)
         host.reaches_store = lambda: False
-        admit(host, never, listeners, tls, origins)
+        admit(host, never, entrances)
