@@ -76,3 +76,13 @@ def test_a_bad_file_is_named_with_line_and_cause(tmp_path, content, cause):
         path.write_bytes(content)
     with pytest.raises(ValueError, match=rf"bad\.jsonl: .*{cause}"):
         ScriptProvider(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [('[{"text": "a"},\n]', "comma"), ('```json\n{"text": "a"}\n```', "fence"), ('// one\n{"text": "a"}', "comment")],
+)
+def test_a_script_that_is_nearly_json_is_told_why(tmp_path, text, cause):
+    (tmp_path / "s.json").write_text(text)
+    with pytest.raises(ValueError, match=f"not valid JSON.*{cause}"):
+        ScriptProvider(tmp_path / "s.json")

@@ -23,6 +23,7 @@ _Seconds = Annotated[float, Meta(ge=0, le=86_400)]
 _Tokens = Annotated[int, Meta(ge=0, lt=2**32)]
 _WORDS = re.compile(r"\s*\S+|\s+")
 _GAP = re.compile(r"[\s,]*")
+_NOT_JSON = {"`": "the Markdown fence", "/": "the comment", "#": "the comment"}
 
 
 class _Strict(Struct, rename="camel", forbid_unknown_fields=True):
@@ -158,6 +159,11 @@ def _read(path: Path) -> Iterator[tuple[str, Any]]:
     except json.JSONDecodeError as error:
         # The parser notices an unclosed turn only on a later line, so name where the turn starts as well.
         hint = f" (the turn starts on line {line})" if start is not None and error.lineno != line else ""
+        found = text[error.pos : error.pos + 1]
+        if found in ("]", "}") and text[: error.pos].rstrip().endswith(","):
+            hint += f"; remove the comma before {found!r}"
+        elif cause := _NOT_JSON.get(found):
+            hint += f"; remove {cause}"
         raise ValueError(f"line {error.lineno}: not valid JSON: {error.msg}{hint}") from None
     except RecursionError:
         raise ValueError(f"line {line}: nested too deeply") from None
