@@ -1,13 +1,19 @@
 """The console in Chromium, against a real server. The model is scripted."""
 
+import shutil
 import tempfile
+import threading
 import time
 from contextlib import ExitStack
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 import jackline.sync
+import jackline_web
 from jackline_testing import ServerThread
 from tests.support.network import free_port, token_for
 from tests.web.browser import CHROMIUM, TcpRelay, chromium
@@ -105,10 +111,12 @@ def test_sign_in_and_prompt_on_a_phone(site, visit):
     page.get_by_label("Access token").fill("wrong")
     press(page, "Sign in")
     expect(page.get_by_role("alert")).to_contain_text("token")
+    expect(page.get_by_role("alert")).not_to_contain_text("jackline token create")
     page.get_by_label("Access token").fill(site.tokens["operator"])
     press(page, "Sign in")
     press(page, "New session")
     say(page, "Hello " + "x" * 300)
+    expect(page.locator(".session-id")).to_have_text(page.url.partition("session=")[2])
     expect(page.locator(".assistant")).to_have_text("Scripted answer.")
     expect(page.locator(".usage")).to_contain_text("1.2K in, 7 out · $0.00")
     assert page.locator(".scroller").evaluate("e => e.scrollWidth <= innerWidth")
@@ -257,3 +265,22 @@ def test_the_timeline_draws_each_turn_and_follows_the_run(site, visit):
     page.get_by_role("button", name="Turn 1, step 2").click()
     expect(page.get_by_text("600 in (500 cached), 7 out")).to_be_visible()
     expect(page.locator(".usage")).to_contain_text("1.8K in, 14 out")
+
+
+def test_the_embedding_example_chats_from_its_own_origin_and_survives_a_reload(context, folder, jackline_serve):
+    shutil.copy(Path(__file__).parents[2] / "examples/embedding/browser.html", folder)
+    shutil.copytree(Path(jackline_web.__file__).with_name("client"), folder / "jackline")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as files:
+        origin, address = f"http://127.0.0.1:{files.server_port}", f"ws://127.0.0.1:{free_port()}"
+        server = jackline_serve([{"text": "<b>Hello</b>"}], listen=[str(folder / "s.sock"), address], origin=[origin])
+        threading.Thread(target=files.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            with context.new_page() as page:
+                page.goto(f"{origin}/browser.html#server={address}&token={token_for(server.url)}")
+                box(page).fill("Hi")
+                press(page, "Send")
+                expect(page.get_by_role("log")).to_have_text("user: Hi\nassistant: <b>Hello</b>")
+                page.reload()
+                expect(page.get_by_role("log")).to_have_text("user: Hi\nassistant: <b>Hello</b>")
+        finally:
+            files.shutdown()

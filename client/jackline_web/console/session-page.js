@@ -29,7 +29,8 @@ export class SessionPage {
       h("a", { href: `#${new URLSearchParams({ session: id, view })}`, "aria-current": String(kind === View) }, view),
     );
     const back = h("a", { class: "back", href: "#", "aria-label": "All sessions" }, "‹");
-    const header = h("header", {}, back, this.#title, tabs.length > 1 && h("nav", { class: "tabs" }, tabs), this.#scripted, this.#status);
+    const shownId = h("code", { class: "session-id", title: "The session's id, for --session" }, id);
+    const header = h("header", {}, back, h("div", { class: "heading" }, this.#title, shownId), tabs.length > 1 && h("nav", { class: "tabs" }, tabs), this.#scripted, this.#status);
     this.element = h("main", {}, header, this.#banner, this.#body);
     this.#open(client, View).catch((error) => {
       fill(this.#body, h("div", { class: "empty" }, h("h2", {}, "This session cannot be opened"), h("p", {}, explain(error))));

@@ -3,6 +3,7 @@
 import { brand, h } from "./dom.js";
 
 const KEPT = "jackline.console.token";
+const ADVICE = /[;:] `jackline token create`.*/; // the form gives it already
 
 /** Moves a token out of the address, where it could be seen or copied. True if there was one. */
 export function takeTokenFromAddress() {
@@ -35,7 +36,7 @@ export function showSignIn(problem, onToken) {
     brand(),
     h("label", { for: "token" }, "Access token"),
     field,
-    h("p", { class: "outcome", role: "alert" }, problem),
+    h("p", { class: "outcome", role: "alert" }, problem.replace(ADVICE, ".")),
     h("button", { class: "primary" }, "Sign in"),
     h("p", { class: "note" }, "Make one on the server with ", h("code", {}, "jackline token create"), "."),
   );
