@@ -64,6 +64,13 @@ class _Commands(click.Group):
         names = [CompletionItem(name, help=job) for name, job in _COMMANDS.items() if name.startswith(incomplete)]
         return names + click.Command.shell_complete(self, ctx, incomplete)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except BrokenPipeError:  # --help and --version print here
+            _discard_output()
+            ctx.exit(Exit.CLOSED_PIPE)
+
     def invoke(self, ctx: click.Context) -> object:
         # Click would turn both into status 1, which here means that a run failed.
         try:

@@ -159,3 +159,6 @@ def test_a_viewer_of_one_session_lands_in_it_and_is_not_asked_to_answer(user, fo
         user.env["JACKLINE_TOKEN"] = token_for(socket, role="viewer", sessionId=session.id)
         with Terminal(user, "chat", "--server", url) as viewer:
             viewer.sees(session.id, "Read-only", "An operator must answer", without=["Allow it?"])
+        user.env["JACKLINE_TOKEN"] = token_for(socket, role="viewer")
+        with Terminal(user, "chat", "--server", url) as viewer:
+            viewer.sees("cannot start a session", "--session")

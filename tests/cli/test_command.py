@@ -1,4 +1,6 @@
 import importlib.metadata
+import json
+import os
 import re
 
 import pytest
@@ -14,6 +16,38 @@ def invoke(*args):
 @pytest.mark.parametrize("name", _COMMANDS)
 def test_help_has_an_example(name):
     assert re.search(rf"Examples?:\n +jackline {name}", invoke(name, "--help").stdout)
+
+
+def test_serves_help_shows_the_everyday_settings():
+    shown = invoke("serve", "--help").stdout
+    assert [flag for flag in ("--thinking", "--agent", "--mcp-config", "--database") if flag not in shown] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [("se", "plain,sessions plain,serve"), ("serve --approve a", "plain,all plain,ask"), ("serve --data x", "dir,x")],
+)
+def test_completion(line, offered):
+    env = {
+        "_JACKLINE_COMPLETE": "bash_complete",
+        "COMP_WORDS": f"jackline {line}",
+        "COMP_CWORD": str(len(line.split())),
+    }
+    assert CliRunner().invoke(_jackline, env=env, prog_name="jackline").stdout.split() == offered.split()
+
+
+def test_a_failure_to_start_names_the_settings_file_in_the_logs_format(user):
+    user.config.write_text('agent = "no-such-agent --acp"\nlog_format = "json"')
+    line = json.loads(user.run("serve", status=1).stderr)
+    assert line["level"] == "error"
+    assert re.search(f"no-such-agent was not found.*agent is set in {re.escape(str(user.config))}", line["message"])
+
+
+def test_help_into_a_closed_pipe(user):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        assert user.run("--help", stdout=pipe, status=141).stderr == ""
 
 
 def test_version():

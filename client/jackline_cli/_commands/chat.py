@@ -10,7 +10,7 @@ from .._background import warn_of_older_settings
 from .._chat.conversation import TIMEOUT, Conversation
 from .._chat.drafts import open_drafts
 from .._connecting import NAME, command_line, server_option, talk
-from .._exits import Exit
+from .._exits import Exit, Failure
 from .._terminal import note
 from .ask import current_folder, open_or_create
 
@@ -44,6 +44,12 @@ def command(server: str | None, session_id: str | None, newest: bool, **settings
         wanted = next((info.session_id for info in await client.sessions(limit=1)), None) if newest else session_id
         if wanted is None and client.access:
             wanted = client.access.session_id
+            if wanted is None and client.access.role == "viewer":
+                raise Failure(
+                    "a viewer's token cannot start a session. Watch one with --session ID, or the newest with "
+                    f"--continue. `{command_line('sessions', server)}` lists them.",
+                    Exit.WRONG_USE,
+                )
         session = await open_or_create(client, wanted, workspace, settings)
         while following := await _visit(client, session, server, settings | {"workspace": workspace}):
             session = following

@@ -3,21 +3,23 @@ import os
 import shlex
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 import trio
+from click.shell_completion import CompletionItem
 from msgspec import inspect, structs
 
 from jackline_server import Server, Settings, StartError
 from jackline_server._network.descriptors import make_room_for
 from jackline_server._store.errors import StoreError
 
-from .._exits import Failure
+from .._exits import Exit, Failure
 from .._logs import log_to_stderr
 from .._places import default_socket
-from .._settings import SETTINGS, Setting, load_settings
+from .._settings import SETTINGS, Setting, load_settings, name_sources
 from .._terminal import printable
 
 log = logging.getLogger("jackline")
@@ -37,6 +39,7 @@ _EVERYDAY = {
     "base_url": "URL",
     "agent": "COMMAND",
     "context_window": "TOKENS",
+    "thinking": None,
     "approve": None,
     "max_turns": "N",
     "stall_timeout": "SECONDS",
@@ -61,11 +64,18 @@ def _option(setting: Setting) -> click.Option:
     text = setting.description + (" Repeatable." if setting.is_list else "")
     if setting.default not in (None, "", ()):
         text += f"  [default: {setting.default}]"
-    return click.Option([setting.flag], multiple=setting.is_list, metavar=metavar, help=text, hidden=hidden)
+    option = partial(click.Option, shell_complete=partial(_complete, metavar))
+    return option([setting.flag], multiple=setting.is_list, metavar=metavar, help=text, hidden=hidden)
+
+
+def _complete(metavar: str, ctx: click.Context, param: click.Parameter, begun: str) -> list[CompletionItem]:
+    if metavar in ("FILE", "DIR"):
+        return [CompletionItem(begun, type=metavar.lower())]
+    return [CompletionItem(word) for word in metavar.split("|") if "|" in metavar and word.startswith(begun)]
 
 
 def _show_all(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
-    if wanted:
+    if wanted and not ctx.resilient_parsing:
         for option in ctx.command.params:
             if isinstance(option, click.Option):
                 option.hidden = False
@@ -95,7 +105,13 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
     Example:
       jackline serve --model openai:qwen3 --base-url http://localhost:11434/v1
     """
-    loaded = load_settings(flags, os.environ, config)
+    try:
+        loaded = load_settings(flags, os.environ, config)
+    except Failure as failure:
+        if (flags["log_format"] or os.environ.get("JACKLINE_LOG_FORMAT")) != "json":
+            raise
+        log_to_stderr("json", verbose=verbose)
+        raise _LoggedFailure(failure.message, Exit.WRONG_USE) from None
     log_to_stderr(loaded.settings.log_format, verbose=verbose)
     for warning in loaded.warnings:
         log.warning("%s", warning)
@@ -105,7 +121,15 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
         server._sources = loaded.sources
         trio.run(_serve, server)
     except* StartError as group:
-        raise Failure(str(group.exceptions[0])) from None
+        kind = _LoggedFailure if loaded.settings.log_format == "json" else Failure
+        raise kind(name_sources(str(group.exceptions[0]), loaded)) from None
+
+
+class _LoggedFailure(Failure):
+    """For a log in which every line must be JSON."""
+
+    def show(self, file: object = None) -> None:
+        log.error("%s", self.message)
 
 
 def _with_unix_socket(settings: Settings) -> Settings:
