@@ -8,7 +8,7 @@ import click
 import jackline
 from jackline_server import StartError
 from jackline_server._diagnosis.replay import Recorder
-from jackline_server._diagnosis.requests import shared_length
+from jackline_server._diagnosis.trace import shared_length
 
 from .._connecting import NAME, server_option, talk, timeout_option
 from .._exits import Exit, Failure

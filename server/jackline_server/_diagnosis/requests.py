@@ -15,6 +15,7 @@ from .._agent.models.anthropic import AnthropicProvider
 from .._agent.models.base import AssistantMessage, Message, ModelRequest, ToolMessage
 from .._agent.models.openai import OpenAIProvider
 from .._agent.progress import Progress, typed
+from .trace import shared_length
 
 _EXCERPT = 60  # characters on each side of a difference
 
@@ -121,11 +122,6 @@ def first_difference(earlier: list[Part], later: list[Part]) -> Difference | Non
             near = slice(max(0, offset - _EXCERPT), offset + _EXCERPT)
             return Difference(place=was.place, offset=offset, was=was.text[near], now=now.text[near])
     return None
-
-
-def shared_length(one: str, other: str) -> int:
-    unequal = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(unequal, min(len(one), len(other)))
 
 
 def _said(message: Message) -> tuple[str, str]:

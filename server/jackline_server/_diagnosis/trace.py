@@ -178,7 +178,7 @@ class Tracer:
                 return "the list of tools"
             for old, new in ((before.system, now.system), (before.situation, now.situation)):
                 if old != new:
-                    at = max(0, _first_difference(old, new) - 20)
+                    at = max(0, shared_length(old, new) - 20)
                     return f"the system prompt, where {old[at : at + 60]!r} became {new[at : at + 60]!r}"
             if before.thinking != now.thinking:
                 return "the thinking setting"
@@ -218,7 +218,7 @@ class Tracer:
         return self.finish()
 
 
-def _first_difference(old: str, new: str) -> int:
+def shared_length(old: str, new: str) -> int:
     return next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 
