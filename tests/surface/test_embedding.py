@@ -36,7 +36,7 @@ def test_the_blocking_script_needs_nobody(jackline_serve, capsys):
 
 
 def test_the_web_app_gives_one_run_for_one_key(jackline_serve, jackline_relay):
-    relay = jackline_relay(jackline_serve([{"text": "Hello."}]).url)
+    relay = jackline_relay(jackline_serve([call("ask_human", question="Which?"), {"text": "Hello."}]).url)
 
     def post(app, text):
         return app.post("/ask", json={"text": text}, headers={"Idempotency-Key": "first"})

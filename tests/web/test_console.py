@@ -272,13 +272,17 @@ def test_the_embedding_example_chats_from_its_own_origin_and_survives_a_reload(c
     shutil.copytree(Path(jackline_web.__file__).with_name("client"), folder / "jackline")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as files:
         origin, address = f"http://127.0.0.1:{files.server_port}", f"ws://127.0.0.1:{free_port()}"
-        server = jackline_serve([{"text": "<b>Hello</b>"}], listen=[str(folder / "s.sock"), address], origin=[origin])
+        script = [call("ask_human", question="Who is there?"), {"text": "<b>Hello</b>"}]
+        server = jackline_serve(script, listen=[str(folder / "s.sock"), address], origin=[origin])
         threading.Thread(target=files.serve_forever, args=[0.02], daemon=True).start()
         try:
             with context.new_page() as page:
                 page.goto(f"{origin}/browser.html#server={address}&token={token_for(server.url)}")
-                box(page).fill("Hi")
-                press(page, "Send")
+                for text, status in (("Hi", "Who is there?"), ("Me", "idle")):
+                    box(page).fill(text)
+                    press(page, "Send")
+                    expect(page.get_by_role("status")).to_have_text(status)
+                    expect(box(page)).to_have_value("")
                 expect(page.get_by_role("log")).to_have_text("user: Hi\nassistant: <b>Hello</b>")
                 page.reload()
                 expect(page.get_by_role("log")).to_have_text("user: Hi\nassistant: <b>Hello</b>")

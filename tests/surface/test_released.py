@@ -1,0 +1,70 @@
+"""Every later version must open what a release wrote. The files in released/ never change. The model is scripted."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import jackline.sync
+from jackline_cli._main import _jackline
+
+from .write_released import SCRIPT
+
+
+@pytest.fixture(params=sorted(Path(__file__).with_name("released").iterdir()), ids=lambda path: path.name)
+def release(request, folder):
+    return shutil.copytree(request.param, folder / "release")
+
+
+@pytest.fixture
+def server(release, jackline_serve):
+    return jackline_serve(SCRIPT, data=str(release))
+
+
+def journal(session):
+    return session.history(whole=True).entries
+
+
+def exported(release):
+    return [json.loads(line) for line in (release / "export.jsonl").read_text().splitlines()[1:]]
+
+
+def test_a_released_store_keeps_its_sessions_receipts_and_token(release, server):
+    facts = json.loads((release / "facts.json").read_text())
+    with jackline.sync.connect(server.url, token=facts["viewerTokenOfThisStoreOnly"]) as viewer:
+        assert (viewer.server_id, viewer.access.role) == (facts["serverId"], "viewer")
+        assert [each.session_id for each in viewer.sessions()] == ["outbox", "waiting", "notes"]
+    with jackline.sync.connect(server.url) as client:
+        notes = client.create_session("notes", name="Notes", approve="all", key="create-notes")
+        run = notes.prompt("Write a note", key="first-prompt")
+        assert (run.id, run.wait().text) == (facts["firstRun"], "Written.")
+        assert journal(notes) == exported(release)
+        assert {"tool_result", "compaction"} <= {each["type"] for each in journal(notes)}
+        notes.configure(workspace=str(server.workspace))
+        assert notes.prompt("Go on").wait().stop_reason == "complete"
+        waiting = client.session("waiting")
+        (question,) = (each for each in journal(waiting) if each["type"] == "question")
+        assert question["questionId"] == facts["question"]
+        # Its unfinished run is taken up, and ends because its folder is not on this machine.
+        assert "the workspace /tmp/jackline-released" in waiting.run(question["runId"]).wait(timeout=30).error
+
+
+def test_a_released_outbox_is_settled(release, server):
+    with jackline.sync.connect(server.url, outbox=release / "outbox.jsonl") as client:
+        fates = {each.args[0]["text"]: client.resolve(each).status for each in client.unknown_requests}
+    assert fates == {"This arrived": "committed", "This did not": "not_committed"}
+
+
+def test_a_released_export_is_imported(release, jackline_serve):
+    url = jackline_serve().url
+    result = CliRunner().invoke(
+        _jackline, ["import", str(release / "export.jsonl"), "--session", "new", "--server", url]
+    )
+    assert result.exit_code == 0, result.output
+    with jackline.sync.connect(url) as client:
+        session = client.session("new")
+        written = [(each["type"], each.get("text")) for each in exported(release)]
+        assert [(each["type"], each.get("text")) for each in journal(session)][: len(written)] == written
+        assert session.prompt("Go on").wait().stop_reason == "complete"

@@ -1,0 +1,60 @@
+"""Write a store, an outbox and an export for later versions to open: python -m tests.surface.write_released FOLDER
+
+Do it once for each release that changes a format, into a new folder under released/. The old ones never change.
+"""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import jackline.sync
+from jackline_testing import BlockingRelay, ServerThread
+
+HOME = Path("/tmp/jackline-released")  # sessions record their workspace, so its name says nothing of the writer
+WRITE = {"name": "write", "arguments": {"path": "note.txt", "content": "café\n"}}
+SCRIPT = [{"toolCalls": [WRITE]}, {"text": "Written."}, {"text": "A scripted answer.", "repeat": True}]
+
+
+def fill(server, target):
+    with jackline.sync.connect(server.url) as client:
+        session = client.create_session("notes", name="Notes", approve="all", key="create-notes")
+        first = session.prompt("Write a note", key="first-prompt").wait()
+        for number in range(4):
+            session.prompt(f"Message {number}. " + "More words. " * 100).wait()
+        assert session.compact().wait().stop_reason == "complete"
+        waiting = client.create_session("waiting", approve="ask").prompt("Write a note")
+        question = next(each for each in waiting.events() if isinstance(each, jackline.events.Question))
+        client.create_session("outbox", approve="none")
+        token = client.call("jackline.access", "create", {"role": "viewer"})["token"]
+        facts = {"serverId": client.server_id, "firstRun": first.run_id, "question": question.question_id}
+        facts["viewerTokenOfThisStoreOnly"] = token
+    with BlockingRelay(server.url) as relay, jackline.sync.connect(relay.url, outbox=HOME / "outbox.jsonl") as client:
+        for fault, text in ((relay.lose_reply, "This arrived"), (relay.hold_request, "This did not")):
+            fault("prompt")
+            with suppress(jackline.OutcomeUnknown):
+                client.session("outbox").prompt(text)
+    export = ["export", "notes", "--server", server.url, "-o", target / "export.jsonl"]
+    subprocess.run([sys.executable, "-m", "jackline_cli", *export], check=True)
+    (target / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")
+
+
+def main(target):
+    target.mkdir()
+    HOME.mkdir()
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, HOME)
+        (HOME / "work").mkdir()
+        with ServerThread(SCRIPT, data=str(HOME / "data"), workspace=str(HOME / "work")) as server:
+            fill(server, target)
+        shutil.copy(HOME / "outbox.jsonl", target)
+        (store,) = (path for path in (HOME / "data").glob("*.*") if path.read_bytes().startswith(b"SQLite format"))
+        with closing(sqlite3.connect(store)) as db:
+            db.execute("VACUUM INTO ?", [str(target / store.name)])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
