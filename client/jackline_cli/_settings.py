@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import click
 import msgspec
 from msgspec import inspect
 
@@ -21,6 +22,14 @@ from ._exits import Exit, Failure
 
 _PATHS = ("data", "workspace", "allow", "tls_cert", "tls_key", "mcp_config")
 _OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER", "JACKLINE_TOKEN", "JACKLINE_CA", "JACKLINE_ALLOW_CLEARTEXT")
+
+config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    envvar="JACKLINE_CONFIG",
+    help="A TOML file of settings, in place of ~/.config/jackline/config.toml.",
+)
 
 
 @dataclass(frozen=True)

@@ -8,20 +8,14 @@ from jackline_server._store.backup import back_up
 from jackline_server._store.errors import StoreError
 
 from .._exits import Failure
-from .._settings import load_settings
+from .._settings import config_option, load_settings
 from .._terminal import note
 
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
 @click.option("--data", metavar="DIR", help="The store to copy (default: the one that `serve` would use).")
-@click.option(
-    "--config",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    envvar="JACKLINE_CONFIG",
-    help="A TOML file of settings, in place of ~/.config/jackline/config.toml.",
-)
+@config_option
 def command(folder: Path, data: str | None, config: Path | None) -> None:
     """Copy the store to a new FOLDER. Its server can go on working.
 

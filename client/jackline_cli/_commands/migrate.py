@@ -9,20 +9,14 @@ from jackline_server._server import data_folder
 from jackline_server._store.errors import StoreError
 
 from .._exits import Failure
-from .._settings import load_settings
+from .._settings import config_option, load_settings
 from .._terminal import note
 
 
 @click.command()
 @click.option("--database", metavar="URL", help="A new PostgreSQL database (default: the one that `serve` would use).")
 @click.option("--data", metavar="DIR", help="The store to move (default: the one that `serve` would use).")
-@click.option(
-    "--config",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    envvar="JACKLINE_CONFIG",
-    help="A TOML file of settings, in place of ~/.config/jackline/config.toml.",
-)
+@config_option
 def command(database: str | None, data: str | None, config: Path | None) -> None:
     """Move a SQLite store into PostgreSQL. Stop its server first.
 

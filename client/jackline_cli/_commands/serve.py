@@ -19,7 +19,7 @@ from jackline_server._store.errors import StoreError
 from .._exits import Exit, Failure
 from .._logs import log_to_stderr
 from .._places import default_socket
-from .._settings import SETTINGS, Setting, load_settings, name_sources
+from .._settings import SETTINGS, Setting, config_option, load_settings, name_sources
 from .._terminal import printable
 
 log = logging.getLogger("jackline")
@@ -84,13 +84,7 @@ def _show_all(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
 
 
 @click.command(params=[_option(SETTINGS[name]) for name in _EVERYDAY | SETTINGS])
-@click.option(
-    "--config",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    envvar="JACKLINE_CONFIG",
-    help="A TOML file of settings, in place of ~/.config/jackline/config.toml.",
-)
+@config_option
 @click.option("--verbose", "-v", is_flag=True, help="Also log each request.")
 @click.option(
     "--help-all", is_flag=True, is_eager=True, expose_value=False, callback=_show_all, help="Show the limits too."
