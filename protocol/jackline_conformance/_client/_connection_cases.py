@@ -1,7 +1,8 @@
 """The handshake, and requests on one connection."""
 
+from .._equality import equal
 from ._case import case
-from ._checks import brief, require, same
+from ._checks import brief, require
 from ._server import SERVER_ID, Message
 from ._stage import Stage
 
@@ -44,7 +45,7 @@ async def _(stage: Stage) -> None:
     args: list[object] = [None, True, 1.5, 1e-300, 2**53 - 1, -(2**32), "\ufeff😀", {"a": [[]]}]
     await stage.open()
     _, request = await stage.call("act", *args)
-    require(same(request.args, args), f"the arguments arrived as {brief(request.args)}")
+    require(equal(request.args, args), f"the arguments arrived as {brief(request.args)}")
 
 
 @case("requests.distinct-ids", "11.2", "Gives each of 20 active requests its own id")

@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import trio
 
+from .._equality import equal
 from ._case import case
-from ._checks import brief, require, same
+from ._checks import brief, require
 from ._server import OTHER_ID, RECEIPTS, SESSIONS, Link, Request, Server, frame
 from ._stage import Stage
 from ._state_cases import FRESH, following
@@ -93,7 +94,7 @@ async def _(stage: Stage) -> None:
     stage.server.state = FRESH
     old.link.attachment = None
     await old.link.send(_DETACHED, old.edit(["s", ["late"], True]))
-    await stage.view(lambda view: not view.live or same(view.value, FRESH), "a stale view, or a new snapshot")
+    await stage.view(lambda view: not view.live or equal(view.value, FRESH), "a stale view, or a new snapshot")
 
 
 @case("reconnect.backs-off", "11.26", "Waits between tries when each new link breaks", "reconnect", "SHOULD")

@@ -5,9 +5,10 @@ from typing import Any
 
 import trio
 
+from .._equality import equal
 from .._results import Line
 from ._adapter import Adapter, Reply
-from ._checks import brief, require, same
+from ._checks import brief, require
 from ._server import SERVER_ID, SESSION, SUBJECT, Feed, Link, Request, Server
 
 _POLL = 0.005
@@ -83,7 +84,7 @@ class Stage:
 
     async def returns(self, order: int, value: Any) -> None:
         reply = await self.reply(order)
-        wanted = reply.outcome == "done" and same(reply.value, value)
+        wanted = reply.outcome == "done" and equal(reply.value, value)
         require(wanted, f"the call should return {brief(value)}, but gave {brief(reply)}")
 
     async def ends(self, order: int, *outcomes: str) -> Reply:
@@ -112,7 +113,7 @@ class Stage:
     async def shows(self, value: Any, *, stays_live: bool = False) -> None:
         def wanted(view: Reply) -> bool:
             require(view.live or not stays_live, "the client gave up its replica after a valid update")
-            return view.live and same(view.value, value)
+            return view.live and equal(view.value, value)
 
         await self.view(wanted, f"a live view of {brief(value)}")
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from .._equality import equal
 from .._results import Level
 from ._case import case
-from ._checks import same
 from ._server import SUBJECT, Feed, Message, Server, instance
 from ._stage import Stage
 
@@ -27,7 +27,7 @@ def _applies(name: str, rule: str, title: str, changed: Message, *batches: Any, 
     async def _(stage: Stage) -> None:
         feed = await following(stage)
         await feed.link.send(*(feed.edit(*batch) for batch in batches), feed.edit(["s", ["end"], True]))
-        await stage.view(lambda view: not view.live or not same(view.value, _START), "the view to change")
+        await stage.view(lambda view: not view.live or not equal(view.value, _START), "the view to change")
         await stage.shows(_START | changed | {"end": True}, stays_live=True)
 
 
@@ -37,7 +37,7 @@ def _drops(name: str, rule: str, what: str, bad: Callable[[Feed], list[Message]]
         feed = await following(stage)
         stage.server.state = FRESH
         await feed.link.send(*bad(feed), feed.edit(["s", ["end"], True]))
-        await stage.view(lambda view: not view.live or same(view.value, FRESH), "a stale view, or a new snapshot")
+        await stage.view(lambda view: not view.live or equal(view.value, FRESH), "a stale view, or a new snapshot")
 
 
 def _refuses(name: str, rule: str, what: str, *batches: Any) -> None:

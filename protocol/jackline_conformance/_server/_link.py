@@ -13,6 +13,7 @@ from jackline_protocol import FrameDecoder, ProtocolValidationError, Replica, de
 from jackline_protocol._codec import _FROM_SERVER, convert_tagged
 from jackline_protocol._services import ACCESS, CONTROL, MANAGEMENT, PROBE, RECEIPTS
 
+from .._equality import equal
 from ._bytes import CATALOGUE, HELLO, Raw, call, frame
 from ._target import Target
 
@@ -58,17 +59,8 @@ def check(condition: object, complaint: str) -> None:
 
 
 def same(found: Any, expected: Any, what: str) -> None:
-    if not _equal(found, expected):
+    if not equal(found, expected):
         raise Failed(f"{what} is {show(found)}, not {show(expected)}")
-
-
-def _equal(left: Any, right: Any) -> bool:
-    """As `==`, but true is not 1."""
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left.keys() == right.keys() and all(_equal(left[key], right[key]) for key in left)
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_equal, left, right))
-    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
 
 
 def code_of(response: Message) -> str:
