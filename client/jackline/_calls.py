@@ -96,13 +96,15 @@ class Calls:
         subscription = channel.subscriptions.add(service, member, keyed)
         try:
             while True:
-                with anyio.move_on_after(self._context.timeout):
+                with anyio.move_on_after(self._context.reconnect_timeout):
                     if await subscription._newer_than(0):
                         return subscription
                 if channel.usable() is None:
                     raise channel.gave_up_waiting(sent_before=subscription._requested)
                 if subscription._id is None:  # else the server is just slow to answer
-                    raise ConnectionLost(f"no usable snapshot of {service} came in {self._context.timeout:g} s")
+                    raise ConnectionLost(
+                        f"no usable snapshot of {service} came in {self._context.reconnect_timeout:g} s"
+                    )
         except BaseException:
             channel.subscriptions.remove(subscription)
             raise
@@ -210,7 +212,7 @@ class Calls:
                 self._ledger.settle(request.request_id)
 
     def _deadline(self) -> float:
-        return anyio.current_time() + self._context.timeout
+        return anyio.current_time() + self._context.reconnect_timeout
 
     async def _route(
         self, channel: Channel, deadline: float, place: Place | None = None, *, sent: bool

@@ -101,7 +101,7 @@ class Channel:
     def gave_up_waiting(self, *, sent_before: bool) -> NotSent | ConnectionLost:
         """`sent_before`: an earlier try of the same call left, though it did nothing."""
         reason = self.state.value.reason or "an earlier change is still being resolved"
-        waited = f"after waiting {self._context.timeout:g} s for the link: {reason}"
+        waited = f"after waiting {self._context.reconnect_timeout:g} s for the link: {reason}"
         return ConnectionLost(f"nothing was done, {waited}") if sent_before else NotSent(f"nothing was sent, {waited}")
 
     def close(self, failure: JacklineError) -> None:

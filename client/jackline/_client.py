@@ -41,9 +41,9 @@ async def connect(
     allow_cleartext: bool = False,
     on_unknown: Literal["raise", "resolve"] = "raise",
     outbox: str | os.PathLike[str] | None = None,
-    timeout: float = 30.0,
+    reconnect_timeout: float = 30.0,
     heartbeat: float = 15.0,
-    random: Random | None = None,
+    _random: Random | None = None,  # for the simulation: the source of all keys, ids and jitter
 ) -> AsyncIterator["Client"]:
     """Connect to a server, and stay connected until the block ends. A first try that fails raises `ConnectError`.
 
@@ -53,14 +53,13 @@ async def connect(
     allow_cleartext: send the token over tcp or ws even to a host that is not loopback.
     on_unknown: with "resolve", a change whose answer is lost is settled with the server, and sent again if safe.
     outbox: a file that keeps unanswered changes, so that the next client can resolve them after a crash.
-    timeout: the seconds that a call waits for a link before it raises `NotSent`. It does not limit the answer.
+    reconnect_timeout: the seconds that a call waits for a link before `NotSent`. It does not limit the answer.
     heartbeat: a link is probed after this many silent seconds, and given up after as many again.
-    random: for simulations only. It is the source of all keys, ids and jitter.
     """
     if on_unknown not in ("raise", "resolve"):
         raise ValueError('on_unknown is "raise" or "resolve"')
-    if not (timeout > 0 and heartbeat > 0):
-        raise ValueError("timeout and heartbeat are seconds, above 0")
+    if not (reconnect_timeout > 0 and heartbeat > 0):
+        raise ValueError("reconnect_timeout and heartbeat are seconds, above 0")
     token = None if token is None else checked_token(token)
     connector = connector_for(address, ca, must_be_private=token is not None and not allow_cleartext)
     failure = None
@@ -69,7 +68,7 @@ async def connect(
         if file is not None:
             stack.callback(file.close)
         async with anyio.create_task_group() as tasks:
-            context = Context(connector, tasks, timeout, heartbeat, random or SystemRandom(), token)
+            context = Context(connector, tasks, reconnect_timeout, heartbeat, _random or SystemRandom(), token)
             client = Client(context, Ledger(file), resolving=on_unknown == "resolve")
             try:
                 await client._open(describe_address(address))
@@ -174,8 +173,8 @@ class Client:
         """Ask what became of a request, and wait while it still runs. Safe to cancel and to repeat.
 
         Any status but `unknown` takes it off `unknown_requests`. Raises `OutcomeUnknown` again if the server cannot
-        be asked within the timeout, `WrongServer` if it is not the one that the request went to, and `WrongPrincipal`
-        if another principal sent the request.
+        be reached in time, `WrongServer` if it is not the one that the request went to, and `WrongPrincipal` if
+        another principal sent the request.
         """
         return await self._calls.resolve(request)
 

@@ -21,7 +21,7 @@ _STABLE_PERIOD = 5.0
 class Context:
     connector: Connector
     tasks: TaskGroup
-    timeout: float
+    reconnect_timeout: float
     heartbeat: float
     random: Random  # the only source of chance, so that a simulation can seed it
     access_token: str | None = field(default=None, repr=False)

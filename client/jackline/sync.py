@@ -10,7 +10,6 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
-from random import Random
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar
 
 import anyio
@@ -238,9 +237,8 @@ def connect(
     allow_cleartext: bool = False,
     on_unknown: Literal["raise", "resolve"] = "raise",
     outbox: str | os.PathLike[str] | None = None,
-    timeout: float = 30.0,
+    reconnect_timeout: float = 30.0,
     heartbeat: float = 15.0,
-    random: Random | None = None,
 ) -> Iterator[Client]:
     """See `jackline.connect`."""
     connecting = _client.connect(
@@ -250,9 +248,8 @@ def connect(
         allow_cleartext=allow_cleartext,
         on_unknown=on_unknown,
         outbox=outbox,
-        timeout=timeout,
+        reconnect_timeout=reconnect_timeout,
         heartbeat=heartbeat,
-        random=random,
     )
     with start_blocking_portal(name="jackline") as portal:
         bridge = portal.wrap_async_context_manager(connecting)

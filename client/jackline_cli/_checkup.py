@@ -96,7 +96,7 @@ class Checkup:
 
     async def _check_server(self, ask_model: bool) -> None:
         try:
-            async with connect(self._url, timeout=_PATIENCE) as client:
+            async with connect(self._url, reconnect_timeout=_PATIENCE) as client:
                 self._add(Check("handshake", "ok", f"Server {client.server_id} answered."))
                 await self._check_inside(client, ask_model)
         except jackline.Unauthorized as error:

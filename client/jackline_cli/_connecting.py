@@ -73,7 +73,7 @@ def talk(
 ) -> NoReturn:
     """Run `conversation` with a client, and exit with its status."""
     url = server or ensure_background_server()
-    connecting = connect(url, on_unknown="resolve", timeout=timeout)
+    connecting = connect(url, on_unknown="resolve", reconnect_timeout=timeout)
 
     async def connected() -> Exit:
         async with connecting as client:

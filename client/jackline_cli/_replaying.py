@@ -18,8 +18,8 @@ from jackline_testing._servers import prepare, running
 
 from ._journal import pages
 
-_LIMITS = ("maxTurns", "maxRetries", "maxToolCalls", "maxToolErrors", "maxTokens")
-_FOR_A_MODEL = ("maxCost", "maxTime", "maxOutputTokens", "thinking", "compactAt", "pinned")
+_LIMITS = ("maxTurns", "maxRetries", "maxToolCalls", "maxToolErrors", "maxTotalTokens")
+_FOR_A_MODEL = ("maxCost", "maxTime", "maxOutputTokens", "thinking", "compactAt", "pinned", "askHuman")
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ async def replay(recording: Recorder, in_force: dict[str, Any], layers: Layers, 
         base_url=layers.base_url,
         approve="all",
         # A recorded result was shortened once already.
-        max_tool_output=Settings().max_tool_output if layers.live else 2**24,
+        max_tool_output_bytes=Settings().max_tool_output_bytes if layers.live else 2**24,
     )
     stage, reports, answers, seen = _Stage(settings), [], 0, 0
     names = _LIMITS + _FOR_A_MODEL if layers.model else _LIMITS

@@ -20,7 +20,7 @@ from jackline_server import Settings
 from . import _places
 from ._exits import Exit, Failure
 
-_PATHS = ("data", "workspace", "allow", "tls_cert", "tls_key", "mcp_config")
+_PATHS = ("data", "workspace", "allow_workspace", "tls_cert", "tls_key", "mcp_config")
 _OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER", "JACKLINE_TOKEN", "JACKLINE_CA", "JACKLINE_ALLOW_CLEARTEXT")
 
 config_option = click.option(
@@ -117,7 +117,9 @@ def _from_flags(flags: Mapping[str, Any]) -> Iterator[_Given]:
 def _from_variables(environ: Mapping[str, str]) -> Iterator[_Given]:
     for setting in SETTINGS.values():
         if text := environ.get(setting.variable, "").strip():
-            separator = "," if setting.name in ("listen", "allow", "origin") else "\n"  # a sentence holds commas
+            separator = (
+                "," if setting.name in ("listen", "allow_workspace", "origin") else "\n"
+            )  # a sentence holds commas
             items = [item.strip() for item in text.split(separator) if item.strip()]
             yield _Given(setting, items if setting.is_list else text, setting.variable)
 

@@ -27,11 +27,9 @@ async def ask(request: Request) -> JSONResponse:
     if not isinstance(text, str):
         return JSONResponse({"error": 'send an Idempotency-Key header and {"text": "..."}'}, 400)
     try:
-        async with await request.state.client.create_session(approve="none", key=f"session:{key}") as session:
+        session = await request.state.client.create_session(approve="none", ask_human=False, key=f"session:{key}")
+        async with session:
             run = await session.prompt(text, key=f"prompt:{key}")
-            async for event in run.events():
-                if isinstance(event, jackline.events.Question) and event.open:
-                    await session.answer(event.question_id, "reply", "Nobody is here. Decide for yourself.")
             result = await run.wait()
     except (jackline.ServerError, ValueError) as refusal:
         return JSONResponse({"error": str(refusal)}, 400)

@@ -32,7 +32,17 @@ _PING = ToolSpec("ping", "Send a word.", {"type": "object", "properties": {"word
 _CALL = replace(_ASK, tools=[_PING], messages=[UserMessage("Call the tool ping with the word: ready")])
 # Vendors cache no prefix below a length, which for some models is 4,096 tokens.
 _LONG = replace(_ASK, situation="".join(f"Line {number} only fills the prompt.\n" for number in range(700)))
-_PLAIN_TEXT = ("model", "approve", "thinking", "log_format", "data", "workspace", "allow", "tls_cert", "tls_key")
+_PLAIN_TEXT = (
+    "model",
+    "approve",
+    "thinking",
+    "log_format",
+    "data",
+    "workspace",
+    "allow_workspace",
+    "tls_cert",
+    "tls_key",
+)
 _ADDRESSES = ("listen", "origin", "base_url", "otlp_endpoint")
 
 

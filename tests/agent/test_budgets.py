@@ -23,10 +23,10 @@ async def test_the_budget_of_tool_calls_holds_within_one_answer(folder):
 
 async def test_a_request_that_would_pass_the_token_budget_is_not_sent(folder):
     script = [COUNTS | FOR_EVER | {"usage": {"input": 3000, "output": 100}}]
-    async with agent(folder, script, max_tokens=10_000) as session:
+    async with agent(folder, script, max_total_tokens=10_000) as session:
         result = await finish(session)
     assert (result.stop_reason, result.usage.input + result.usage.output) == ("budget", 9300)
-    assert "max_tokens" in result.error
+    assert "max_total_tokens" in result.error
 
 
 async def test_the_money_budget_stops_a_run(folder, monkeypatch):
@@ -107,7 +107,7 @@ async def test_an_answer_cut_off_at_the_limit_is_not_complete_and_runs_no_tool(f
 
 async def test_an_answer_cut_off_before_its_usage_is_not_taken_to_be_free(folder):
     with MockModel([*words("x" * 30_000), CUT], answer("Done")) as model:
-        async with agent(folder, model, max_tokens=10_000) as session:
+        async with agent(folder, model, max_total_tokens=10_000) as session:
             result = await finish(session)
             state = await until(session, bool)
     assert (result.stop_reason, len(model.requests), state["failedUsage"]["cost"]) == ("budget", 1, None)

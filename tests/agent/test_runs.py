@@ -69,6 +69,25 @@ async def test_abort_keeps_the_partial_answer_and_closes_the_request(folder):
             assert (await finish(session)).text == "Again."
 
 
+async def test_with_ask_human_off_the_model_is_told_so_and_the_run_never_waits(folder):
+    async with agent(folder, [calling("ask_human", question="Which?"), {"text": "The first."}]) as session:
+        await session.configure(ask_human=False)
+        assert (await finish(session)).text == "The first."
+        [preamble], [result] = await entries(session, "preamble"), await entries(session, "tool_result")
+        assert await entries(session, "question") == []
+    assert result["isError"] and "Nobody answers" in result["text"] and result["text"] in preamble["situation"]
+
+
+async def test_a_question_that_is_open_when_ask_human_goes_off_can_still_be_answered(folder):
+    async with agent(folder, [calling("ask_human", question="Which?"), {"text": "Done"}]) as session:
+        run = await session.prompt("Go")
+        asked = await question(session)
+        await session.configure(ask_human=False)
+        await session.answer(asked["questionId"], "reply", "Red")
+        await run.wait()
+        assert [each["text"] for each in await entries(session, "tool_result")] == ["Red"]
+
+
 async def test_prompts_queue_and_a_queued_run_can_be_dropped(folder):
     async with agent(folder, [calling("ask_human", question="Ready?"), {"text": "a"}, {"text": "b"}]) as session:
         first, second, third = [await session.prompt(text) for text in "123"]
@@ -125,7 +144,7 @@ async def test_bad_input_is_refused_by_name(folder):
         assert "max_prompt_bytes" in str(await refusal(session.prompt("x" * 11)))
         assert "empty" in str(await refusal(session.prompt(" \n")))
         assert "did you mean maxTurns" in str(await refusal(session.configure(max_turn=1)))
-        assert "--allow" in str(await refusal(session.configure(workspace=str(folder))))
+        assert "--allow-workspace" in str(await refusal(session.configure(workspace=str(folder))))
         assert "script" in str(await refusal(session.configure(model="script:other.json")))
         assert (await refusal(session.run("nope").status())).code == "run_not_found"
         assert (await refusal(session.answer("nope", "allow"))).code == "question_closed"

@@ -78,7 +78,7 @@ async def test_file_tools_and_sessions_are_confined(folder):
         (folder / "secret").write_text("hush")
         (folder / "work/up").symlink_to(folder)
         assert ["outside the workspace" in each["text"] for each in await results(session)] == [True] * 6
-        assert "--allow" in str(await refusal(session.client.create_session(workspace="up")))
+        assert "--allow-workspace" in str(await refusal(session.client.create_session(workspace="up")))
     assert (folder / "secret").read_text() == "hush" and not (folder / "new").exists()
 
 

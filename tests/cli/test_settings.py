@@ -41,13 +41,15 @@ def test_every_default_can_be_written_as_a_variable(load):
 
 
 def test_lists_in_variables(load):
-    settings = load("", {"JACKLINE_ALLOW": "/a, /b", "JACKLINE_PINNED": "Be brief, and kind\nNo pushes"}).settings
-    assert (settings.allow, settings.pinned) == (["/a", "/b"], ["Be brief, and kind", "No pushes"])
+    settings = load(
+        "", {"JACKLINE_ALLOW_WORKSPACE": "/a, /b", "JACKLINE_PINNED": "Be brief, and kind\nNo pushes"}
+    ).settings
+    assert (settings.allow_workspace, settings.pinned) == (["/a", "/b"], ["Be brief, and kind", "No pushes"])
 
 
 def test_paths_in_the_file_start_at_the_file(load, folder):
-    settings = load('data = "d"\nallow = ["~/w"]\nlisten = "unix://s"\nmodel = "script:t.json"').settings
-    assert (settings.data, settings.allow) == (f"{folder}/d", [f"{folder}/home/w"])
+    settings = load('data = "d"\nallow_workspace = ["~/w"]\nlisten = "unix://s"\nmodel = "script:t.json"').settings
+    assert (settings.data, settings.allow_workspace) == (f"{folder}/d", [f"{folder}/home/w"])
     assert (settings.listen, settings.model) == ([f"unix://{folder}/s"], f"script:{folder}/t.json")
 
 

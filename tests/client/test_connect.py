@@ -37,7 +37,13 @@ async def test_a_missing_server_is_named_without_any_retry(folder, autojump_cloc
 
 @pytest.mark.parametrize(
     ("address", "options"),
-    [("ftp://x", {}), ("", {}), ("x", {"on_unknown": "retry"}), ("x", {"timeout": 0}), ("x", {"heartbeat": -1})],
+    [
+        ("ftp://x", {}),
+        ("", {}),
+        ("x", {"on_unknown": "retry"}),
+        ("x", {"reconnect_timeout": 0}),
+        ("x", {"heartbeat": -1}),
+    ],
 )
 async def test_bad_options_are_refused(address, options):
     with pytest.raises(ValueError):

@@ -153,7 +153,7 @@ async def test_a_server_that_never_greets(autojump_clock):
 
 
 async def delays_and_ids(seed):
-    async with puppets(random=Random(seed)) as (client, links):
+    async with puppets(_random=Random(seed)) as (client, links):
         times = [trio.current_time()]
         for stable_for in [0] * 14 + [6]:
             await trio.sleep(stable_for)

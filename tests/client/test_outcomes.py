@@ -23,7 +23,7 @@ def test_no_retry_loop_can_swallow_an_unknown_outcome():
 
 
 async def test_l2_cut_before_the_write_is_not_sent(folder):
-    async with relayed(folder, timeout=0.1) as (client, relay):
+    async with relayed(folder, reconnect_timeout=0.1) as (client, relay):
         session = await client.create_session()
         await status(session, "connected")
         relay.down()
@@ -37,7 +37,7 @@ async def test_l2_cut_before_the_write_is_not_sent(folder):
 
 async def test_l2_a_death_that_the_client_has_not_noticed_yet_is_still_not_sent(folder):
     with ServerProcess(folder, "--probe") as server:
-        async with jackline.connect(server.url, timeout=0.1) as client:
+        async with jackline.connect(server.url, reconnect_timeout=0.1) as client:
             server.kill()  # it blocks the event loop, so the link still looks alive
             with pytest.raises(jackline.NotSent):
                 await client.create_session()
@@ -117,7 +117,7 @@ async def test_a_request_that_always_breaks_the_link_is_given_up(folder):
 
 
 async def test_resolving_with_no_link_stays_unknown(folder):
-    async with relayed(folder, timeout=0.2) as (client, relay):
+    async with relayed(folder, reconnect_timeout=0.2) as (client, relay):
         relay.lose_reply("create")
         with pytest.raises(jackline.OutcomeUnknown) as caught:
             await client.create_session()
@@ -164,7 +164,7 @@ async def test_l6_three_calls_settle_when_the_server_dies(folder):
             ends[name] = type(error)
 
     with ServerProcess(folder, "--probe") as server:
-        async with jackline.connect(server.url, timeout=600, heartbeat=600) as client:
+        async with jackline.connect(server.url, reconnect_timeout=600, heartbeat=600) as client:
             session = await client.create_session()
             await status(session, "connected")
             async with trio.open_nursery() as nursery:
@@ -246,7 +246,7 @@ async def test_the_evidence_has_ids_sequences_and_reasons_but_no_payload(folder)
     [("list", jackline.Client.sessions), ("subscribe", lambda client: client.subscribe("pi.session-directory"))],
 )
 async def test_a_call_that_once_left_is_never_called_not_sent(folder, member, ask):
-    async with relayed(folder, timeout=0.1) as (client, relay):
+    async with relayed(folder, reconnect_timeout=0.1) as (client, relay):
         relay.server_url = f"unix://{folder}/gone.sock"
         relay.lose_reply(member)
         with pytest.raises(jackline.ConnectionLost):
@@ -260,7 +260,7 @@ async def test_the_timeout_does_not_limit_a_slow_answer(folder):
         await trio.sleep(0.05)
         relay.resume()
 
-    async with relayed(folder, timeout=0.01) as (client, relay), trio.open_nursery() as nursery:
+    async with relayed(folder, reconnect_timeout=0.01) as (client, relay), trio.open_nursery() as nursery:
         relay.stall()
         nursery.start_soon(resume_later)
         assert (await client.subscribe("pi.session-directory")).value["sessions"] == []

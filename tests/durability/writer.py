@@ -43,7 +43,7 @@ class Writer:
                 await trio.sleep(0.03)
 
     def _connect(self):
-        return jackline.connect(self._server.url, timeout=LINK_TIMEOUT)
+        return jackline.connect(self._server.url, reconnect_timeout=LINK_TIMEOUT)
 
     async def _work(self):
         while True:

@@ -24,8 +24,8 @@ def test_the_defaults():
         "max_server_unsent_bytes": 256 * MIB,
         "max_prompt_bytes": 8 * MIB,
         "max_queued": 100,
-        "max_tool_output": 32 * 1024,
-        "max_tool_file": 64 * MIB,
+        "max_tool_output_bytes": 32 * 1024,
+        "max_tool_file_bytes": 64 * MIB,
     }
     assert {name: getattr(Settings(), name) for name in promised} == promised
     assert Settings().max_connections > 10_000
@@ -128,7 +128,7 @@ async def test_a_prompt_is_measured_in_bytes_with_its_images(serve, connect):
 
 async def test_tool_output_obeys_both_its_settings(folder):
     script = [calling("bash", command="seq 20000"), {"text": "Done"}]
-    async with agent(folder, script, max_tool_output=2048, max_tool_file=5000) as session:
+    async with agent(folder, script, max_tool_output_bytes=2048, max_tool_file_bytes=5000) as session:
         await finish(session)
         (result,) = await entries(session, "tool_result")
     assert len(result["text"].encode()) <= 2048

@@ -74,7 +74,7 @@ async def test_a_tool_that_claims_only_to_read_needs_approval_and_its_output_is_
         DONE,
     ]
     config = configure(folder, **{"my files": files})
-    async with agent(folder, script, mcp_config=config, approve="ask", max_tool_output=1024) as session:
+    async with agent(folder, script, mcp_config=config, approve="ask", max_tool_output_bytes=1024) as session:
         run = await session.prompt("Go")
         first = await question(session)
         assert first["tool"] == "mcp__my_files__read_text_file"
@@ -85,7 +85,7 @@ async def test_a_tool_that_claims_only_to_read_needs_approval_and_its_output_is_
         read, write = await entries(session, "tool_result")
         (preamble,) = await entries(session, "preamble")
     assert [each["name"] for each in preamble["tools"][-3:]] == ["ask_human", read["tool"], write["tool"]]
-    assert "max_tool_output" in read["text"] and Path(read["outputFile"]).read_text() == "line\n" * 1000
+    assert "max_tool_output_bytes" in read["text"] and Path(read["outputFile"]).read_text() == "line\n" * 1000
     assert write["isError"] and not (folder / "new").exists()
 
 

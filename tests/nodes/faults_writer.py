@@ -13,7 +13,7 @@ class NodeWriter(Writer):
         self._heartbeat = 15 if patient else 0.4
 
     def _connect(self):
-        return jackline.connect(self._server.url, timeout=0.5, heartbeat=self._heartbeat)
+        return jackline.connect(self._server.url, reconnect_timeout=0.5, heartbeat=self._heartbeat)
 
     async def _work(self):
         try:

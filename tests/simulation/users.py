@@ -32,7 +32,7 @@ class User:
         options = {
             "on_unknown": self._random.choice(["raise", "resolve"]),
             "heartbeat": self._random.choice([5, 30, 30]),
-            "random": Random(self._random.random()),
+            "_random": Random(self._random.random()),
         }
         while True:
             with suppress(jackline.ConnectError):

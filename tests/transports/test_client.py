@@ -62,7 +62,9 @@ def test_a_change_is_unsent_only_if_its_link_was_dead_already(remote, scheme, lo
         return streams[0]
 
     async def main():
-        async with jackline.connect(only_once, token=remote.token, timeout=0.05 if dead_already else 5) as client:
+        async with jackline.connect(
+            only_once, token=remote.token, reconnect_timeout=0.05 if dead_already else 5
+        ) as client:
             raw = streams[0]
             while not hasattr(raw, "socket"):
                 raw = getattr(raw, "transport_stream", None) or raw._stream

@@ -103,7 +103,7 @@ test("a silent link is given up, shown as stale, and its change made once", asyn
 
 test("a cut link is unknown for a change, lost for a read, and not sent for a later call", async (t) => {
   const outbox = newStorage();
-  const { network, client, session } = await start(t, { outbox, timeout: 1 });
+  const { network, client, session } = await start(t, { outbox, reconnectTimeout: 1 });
   network.up = network.off = true;
   const calls = [increment(session), session.call(PROBE, "echo", [1], { change: false })];
   await new Promise(setImmediate);

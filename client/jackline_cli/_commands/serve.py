@@ -34,7 +34,7 @@ _EVERYDAY = {
     "data": "DIR",
     "database": "URL",
     "workspace": "DIR",
-    "allow": "DIR",
+    "allow_workspace": "DIR",
     "model": "PROVIDER:NAME",
     "base_url": "URL",
     "agent": "COMMAND",

@@ -12,7 +12,12 @@ from .._exits import Exit, Failure
 from .._journal import pages
 from .trace_grader import Record
 
-_CARRIED = {"pinned": "pinned", "maxTurns": "max_turns", "maxToolCalls": "max_tool_calls", "maxTokens": "max_tokens"}
+_CARRIED = {
+    "pinned": "pinned",
+    "maxTurns": "max_turns",
+    "maxToolCalls": "max_tool_calls",
+    "maxTotalTokens": "max_total_tokens",
+}
 _HEADER = """\
 # A draft from a recorded run. Before you rely on it:
 # - Give it the files that the run started with: a [files] table, or copy = "FOLDER".

@@ -19,8 +19,9 @@ _Count = Annotated[int, Meta(ge=0)]
 _Text = Annotated[str, Meta(pattern=r"\S")]
 _DEFAULTS = {"approve": "all", "max_turns": 30, "max_time": 600}
 _SETTINGS = (
-    "approve", "compact_at", "context_window", "max_cost", "max_output_tokens", "max_retries", "max_time", "max_tokens",
-    "max_tool_calls", "max_tool_errors", "max_tool_output", "max_turns", "pinned", "stall_timeout", "thinking",
+    "approve", "ask_human", "compact_at", "context_window", "max_cost", "max_output_tokens", "max_retries", "max_time",
+    "max_tool_calls", "max_tool_errors", "max_tool_output_bytes", "max_total_tokens", "max_turns", "pinned",
+    "stall_timeout", "thinking",
 )  # fmt: skip
 
 
@@ -87,7 +88,7 @@ class Trace(_Strict, kw_only=True):
     max_turns: _Count | None = None
     max_tool_calls: _Count | None = None
     max_failed_calls: _Count | None = None
-    max_tokens: _Count | None = None
+    max_total_tokens: _Count | None = None
     max_cost: Annotated[float, Meta(ge=0)] | None = None
 
     def tools(self) -> set[str]:

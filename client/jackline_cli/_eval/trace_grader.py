@@ -88,7 +88,7 @@ def grade_trace(rules: Trace, run: Record) -> Iterator[str]:
         ("turns", run.turns, rules.max_turns),
         ("tool calls", len(run.calls), rules.max_tool_calls),
         ("failed calls", run.failed_calls, rules.max_failed_calls),
-        ("tokens", run.tokens, rules.max_tokens),
+        ("tokens", run.tokens, rules.max_total_tokens),
         ("cost", run.cost, rules.max_cost),
     ):
         if budget is not None and used is None:

@@ -89,7 +89,7 @@ export class Calls {
     while (!(await follower.bell.until(() => follower.loaded || follower.ended, this.deadline()))) {
       if (follower.id) continue; // the server is just slow to answer
       release();
-      throw new ConnectionLost(`no usable snapshot of ${service} came in ${this.#context.timeout / 1000} s`);
+      throw new ConnectionLost(`no usable snapshot of ${service} came in ${this.#context.reconnectTimeout / 1000} s`);
     }
     if (!follower.loaded) throw follower.error ?? new FatalError("closed", String(channel.state.value.reason));
     return new Watch(follower, release);
@@ -117,7 +117,7 @@ export class Calls {
   }
 
   deadline() {
-    return performance.now() + this.#context.timeout;
+    return performance.now() + this.#context.reconnectTimeout;
   }
 
   /**
@@ -132,7 +132,7 @@ export class Calls {
       if (channel.route && isFirst()) return channel.route;
     }
     const reason = channel.state.value.reason ?? (channel.route ? "an earlier change is not settled" : "no link yet");
-    const waited = `after waiting ${this.#context.timeout / 1000} s: ${reason}`;
+    const waited = `after waiting ${this.#context.reconnectTimeout / 1000} s: ${reason}`;
     throw sent ? new ConnectionLost(`nothing was done, ${waited}`) : new NotSent(`nothing was sent, ${waited}`);
   }
 

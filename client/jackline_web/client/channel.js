@@ -18,7 +18,7 @@ import { Source } from "./watch.js";
  * @typedef {object} Context
  * @property {import("./websocket.js").Connector} connector
  * @property {string | null | undefined} token
- * @property {number} timeout
+ * @property {number} reconnectTimeout
  * @property {number} heartbeat
  * @property {string} serverId
  * @property {Access | null} access

@@ -42,18 +42,22 @@ const PAGE = 1000;
  * @param {string | null} [options.token]
  * @param {"raise" | "resolve"} [options.onUnknown] With "resolve", a lost answer is settled, and sent again if safe.
  * @param {import("./ledger.js").Outbox | null} [options.outbox] A Storage that keeps unanswered changes over a reload.
- * @param {number} [options.timeout] The seconds that a call waits for a link. It does not limit the answer.
+ * @param {number} [options.reconnectTimeout] The seconds that a call waits for a link. It does not limit the answer.
  * @param {number} [options.heartbeat] A link is probed after this many silent seconds, and given up after as many again.
  * @returns {Promise<Client>}
  */
-export async function connect(address, { token, onUnknown = "raise", outbox, timeout = 30, heartbeat = 15 } = {}) {
+export async function connect(address, options = {}) {
+  const { token, onUnknown = "raise", outbox, reconnectTimeout = 30, heartbeat = 15, ...others } = options;
+  for (const name in others) {
+    throw new TypeError(`there is no option ${name}: use token, onUnknown, outbox, reconnectTimeout or heartbeat`);
+  }
   if (onUnknown !== "raise" && onUnknown !== "resolve") throw new TypeError('onUnknown is "raise" or "resolve"');
-  if (!(timeout > 0 && heartbeat > 0)) throw new RangeError("timeout and heartbeat are seconds, above 0");
+  if (!(reconnectTimeout > 0 && heartbeat > 0)) throw new RangeError("reconnectTimeout and heartbeat are seconds, above 0");
   /** @type {import("./channel.js").Context} */
   const context = {
     connector: typeof address === "function" ? address : webSocketConnector(address),
     token,
-    timeout: timeout * 1000,
+    reconnectTimeout: reconnectTimeout * 1000,
     heartbeat: heartbeat * 1000,
     serverId: "",
     access: null,

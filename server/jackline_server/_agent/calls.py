@@ -14,7 +14,7 @@ from .execution import Execution, result_entry
 from .progress import Call
 from .recovery import gives_up
 from .tools.base import ToolError
-from .tools.toolbox import ASK_HUMAN
+from .tools.toolbox import ASK_HUMAN, NOBODY_TO_ASK
 from .work import Ended, Work
 
 _PARALLEL = 8
@@ -76,8 +76,7 @@ class Calls:
     async def _prepare(self, call: Call) -> Execution | e.ToolEnd:
         try:
             if call.request.name == ASK_HUMAN:
-                answer = await ask(self._work, call, "question", self._toolbox.check(call.request).question)
-                return result_entry(call, answer.text, is_error=False)
+                return await self._ask_human(call)
             execution = self._execution(call)
             with self._work.interruptible(by_drain=True):
                 await execution.pass_gate()
@@ -87,6 +86,13 @@ class Calls:
             return result_entry(call, str(error))
         self._work.check()
         return execution
+
+    async def _ask_human(self, call: Call) -> e.ToolEnd:
+        work = self._work
+        if not work.settings.ask_human and call.answer is None and work.run.question is None:
+            raise ToolError(NOBODY_TO_ASK)
+        answer = await ask(work, call, "question", self._toolbox.check(call.request).question)
+        return result_entry(call, answer.text, is_error=False)
 
     async def _get_approval(self, execution: Execution) -> None:
         work, call, name = self._work, execution.call, execution.tool.name

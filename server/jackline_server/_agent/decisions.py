@@ -68,14 +68,14 @@ def out_of_turns(run: Run, settings: AgentSettings) -> Stop | None:
 
 def cannot_afford(run: Run, settings: AgentSettings, request_tokens: int) -> Stop | None:
     """Asked before every model request, retries and summaries included."""
-    if settings.max_tokens is not None and run.tokens + request_tokens > settings.max_tokens:
+    if settings.max_total_tokens is not None and run.tokens + request_tokens > settings.max_total_tokens:
         return Stop(
             "budget",
             f"The run has used {run.tokens} tokens and its next request needs about {request_tokens}: "
-            f"max_tokens is {settings.max_tokens}.",
+            f"max_total_tokens is {settings.max_total_tokens}.",
         )
     if settings.max_cost is not None and run.usage.cost is None:
-        return Stop("budget", "max_cost is set, but what this model costs is unknown. Use max_tokens with it.")
+        return Stop("budget", "max_cost is set, but what this model costs is unknown. Use max_total_tokens with it.")
     if settings.max_cost is not None and (run.usage.cost or 0) >= settings.max_cost:
         return Stop("budget", f"The run has cost ${run.usage.cost:.4f}: max_cost is {settings.max_cost:g}.")
     return None

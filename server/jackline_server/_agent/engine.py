@@ -104,7 +104,7 @@ class Turn:
         async with self._lock:
             if (call := self._open(call_id)) is None:
                 raise ValueError("no call with that id is open: use approve or start_call first")
-            now, half = trio.current_time(), self._work.settings.max_tool_output // 2
+            now, half = trio.current_time(), self._work.settings.max_tool_output_bytes // 2
             result = e.ToolEnd(
                 call_id=self._ids.pop(call_id),
                 tool=call.request.name,

@@ -44,8 +44,8 @@ class Execution:
         self._output = Output(
             folder / f"{call.key}.txt",
             lambda text: work.live.output(call.request.id, text),
-            excerpt_bytes=work.settings.max_tool_output,
-            file_bytes=work.settings.max_tool_file,
+            excerpt_bytes=work.settings.max_tool_output_bytes,
+            file_bytes=work.settings.max_tool_file_bytes,
         )
         self._held = HeldOutput()
         self._context = CallContext(

@@ -21,7 +21,7 @@ from .settings import check_overrides, invalid
 
 # The other settings say where a session works, with which model and how freely: that is for the importer to choose.
 _CARRIED = frozenset((
-    "maxTurns", "stallTimeout", "maxRetries", "maxToolCalls", "maxToolErrors", "maxTokens", "maxCost", "maxTime",
+    "maxTurns", "stallTimeout", "maxRetries", "maxToolCalls", "maxToolErrors", "maxTotalTokens", "maxCost", "maxTime",
     "maxOutputTokens", "compactAt", "pinned",
 ))  # fmt: skip
 _LABELS = ("run_id", "input_id", "draft_id", "provider", "model", "raw_stop_reason")

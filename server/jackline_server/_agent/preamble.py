@@ -11,7 +11,7 @@ from jackline_protocol._text import decode_saved_text
 
 from .settings import AgentSettings
 from .tools.output import printable
-from .tools.toolbox import Toolbox
+from .tools.toolbox import NOBODY_TO_ASK, Toolbox
 
 # Nothing that varies belongs here: providers cache a request by its prefix.
 _SYSTEM = """\
@@ -29,6 +29,8 @@ _MAX_NOTES = 32_000  # characters
 def build(settings: AgentSettings, workspace: Path, toolbox: Toolbox) -> Preamble:
     """Reads a file, so call it on a thread."""
     parts = [f"Today is {datetime.date.today()}. The workspace is {workspace}."]
+    if not settings.ask_human:  # the tool stays listed, so that the prefix is the same for every session
+        parts.append(NOBODY_TO_ASK)
     if notes := _project_notes(workspace):
         parts.append(f"The workspace's AGENTS.md:\n{notes}")
     if settings.pinned:

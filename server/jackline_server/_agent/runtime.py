@@ -32,8 +32,8 @@ class Runtime:
 
     def __init__(self, settings: AgentSettings, tools: Sequence[Tool[Any]], hooks: Hooks) -> None:
         workspace = real_folder(settings.workspace or ".")
-        confined = settings.workspace is not None or bool(settings.allow)
-        self._allowed = [workspace, *map(real_folder, settings.allow)] if confined else None
+        confined = settings.workspace is not None or bool(settings.allow_workspace)
+        self._allowed = [workspace, *map(real_folder, settings.allow_workspace)] if confined else None
         model = settings.model or default_model(os.environ)
         self.settings = msgspec.structs.replace(settings, workspace=str(workspace), model=model)
         self.toolbox = Toolbox(tools)
@@ -74,7 +74,9 @@ class Runtime:
         except ValueError as error:
             raise invalid(f"the workspace {error}") from None
         if self._allowed is not None and not any(map(folder.is_relative_to, self._allowed)):
-            raise invalid(f"the workspace {folder} is outside the server's folders; start it with --allow {folder}")
+            raise invalid(
+                f"the workspace {folder} is outside the server's folders; start it with --allow-workspace {folder}"
+            )
         return folder
 
     def provider(self, settings: AgentSettings) -> Provider:

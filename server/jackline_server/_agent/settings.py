@@ -21,7 +21,7 @@ _Name = Annotated[str, Meta(min_length=1, max_length=4096)]
 
 class AgentSettings(Limits, kw_only=True, frozen=True):
     workspace: Annotated[_Name | None, about("The folder in which new sessions work (default: this one).")] = None
-    allow: Annotated[list[str], about("Another folder in which sessions may work.")] = []
+    allow_workspace: Annotated[list[str], about("Another folder in which sessions may work.")] = []
     model: Annotated[_Name | None, about("PROVIDER:NAME, where the provider is openai, anthropic or script.")] = None
     base_url: Annotated[str | None, about("The address of the model's API, for a server other than the vendor's.")] = (
         None
@@ -30,6 +30,7 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     approve: Annotated[
         Literal["ask", "all", "none"], about("Tools that change things: ask a person, allow all, or allow none.")
     ] = "ask"
+    ask_human: Annotated[bool, about("Let the model stop to ask a person a question.")] = True
     max_turns: Annotated[Count, about("Model answers in a run.")] = 200
     stall_timeout: Annotated[
         Seconds, about("Seconds of silence that end a model's answer; five times as long before its first word.")
@@ -37,7 +38,7 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     max_retries: Annotated[int, Meta(ge=0), about("Retries of a model call after a passing fault.")] = 5
     max_tool_calls: Annotated[Count | None, about("Tool calls in a run.")] = None
     max_tool_errors: Annotated[Count, about("Failed tool calls in a row.")] = 20
-    max_tokens: Annotated[Count | None, about("Tokens in and out in a run.")] = None
+    max_total_tokens: Annotated[Count | None, about("Tokens in and out in a run.")] = None
     max_cost: Annotated[_Dollars | None, about("US dollars in a run.")] = None
     max_time: Annotated[Seconds | None, about("Seconds in a run, not counting waits for a person.")] = None
     max_output_tokens: Annotated[Count | None, about("Tokens in one answer.")] = None
@@ -52,14 +53,16 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     mcp_start_timeout: Annotated[Seconds, about("Seconds that an MCP server may take to start.")] = 30.0
     max_prompt_bytes: Annotated[int, Meta(ge=1, le=15 * MIB), about("Bytes in a prompt with its images.")] = 8 * MIB
     max_queued: Annotated[int, Meta(ge=1, le=200), about("Inputs that wait in a session.")] = 100
-    max_tool_output: Annotated[int, Meta(ge=1024), about("Bytes of a tool's output that the model gets.")] = 32 * 1024
-    max_tool_file: Annotated[Count, about("Bytes of a tool's output that are kept in a file.")] = 64 * MIB
+    max_tool_output_bytes: Annotated[int, Meta(ge=1024), about("Bytes of a tool's output that the model gets.")] = (
+        32 * 1024
+    )
+    max_tool_file_bytes: Annotated[Count, about("Bytes of a tool's output that are kept in a file.")] = 64 * MIB
 
 
 _OF_A_SESSION = (
     "workspace", "model", "context_window", "approve", "max_turns", "stall_timeout", "max_retries", "max_tool_calls",
-    "max_tool_errors", "max_tokens", "max_cost", "max_time", "max_output_tokens", "compact_at", "pinned", "thinking",
-    "capture_events",
+    "max_tool_errors", "max_total_tokens", "max_cost", "max_time", "max_output_tokens", "compact_at", "pinned",
+    "thinking", "capture_events", "ask_human",
 )  # fmt: skip
 _Overrides = msgspec.defstruct(
     "Overrides",

@@ -106,11 +106,11 @@ class Output:
 
     def _excerpt(self) -> str:
         kept = "All of it is in" if self._saved == self._size else f"Only the first {self._saved:,} bytes are in"
-        note = f"Output cut here (max_tool_output): {self._size:,} bytes in all."
+        note = f"Output cut here (max_tool_output_bytes): {self._size:,} bytes in all."
         if self._failure:
             note += f" Saving it failed: {self._failure}."
         elif self._size > self._file_bytes:
-            note += f" The file stops at its limit of {self._file_bytes:,} bytes (max_tool_file)."
+            note += f" The file stops at its limit of {self._file_bytes:,} bytes (max_tool_file_bytes)."
         if self._saved:
             note += f" {kept} {self._spool} (page it with `read`, using offset and limit)."
         marker = printable(f"\n[... {note} ...]\n")
