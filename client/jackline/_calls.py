@@ -20,11 +20,13 @@ from jackline_protocol._services import RECEIPTS
 from ._channel import Channel
 from ._context import Backoff, Context
 from ._errors import (
+    Closed,
     ConnectionLost,
     JacklineError,
     NotSent,
     OutcomeUnknown,
     ServerError,
+    SessionRemoved,
     WrongPrincipal,
     WrongServer,
     parse_result,
@@ -67,7 +69,7 @@ class Calls:
             return await self._read(channel, call, f"{service}.{member}", sent=False)
         key = self._context.token(128) if key is None else _checked_key(key)
         request = UnknownRequest("", key, self._context.server_id, channel.session_id, service, member, list(args))
-        request = replace(request, principal=self._context.principal)
+        request = replace(request, principal=self._context.principal, incarnation=channel.incarnation)
         with self._lines.place(channel.session_id) as place:
             return await self._change(channel, call, request, place)
 
@@ -111,12 +113,39 @@ class Calls:
 
     async def resolve(self, request: UnknownRequest) -> Receipt:
         receipt = await self._ask_for_receipt(request)
-        self._context.note(request.session_id, "resolved", request_id=request.request_id, status=receipt.status)
         if receipt.status in _SETTLED:
             self._ledger.settle(request.request_id)
         return receipt
 
+    async def finish(self, request: UnknownRequest) -> Any:
+        """The request stays in the outbox until a new attempt has taken its place, so no crash here loses it."""
+        receipt = await self._ask_for_receipt(request)
+        if receipt.status not in _SETTLED:
+            raise OutcomeUnknown(request, self.resolve)
+        try:
+            result = _committed_result(receipt) if receipt.status == "committed" else await self._send_again(request)
+        except (ServerError, SessionRemoved, OutcomeUnknown):
+            self._ledger.settle(request.request_id)
+            raise
+        self._ledger.settle(request.request_id)
+        return result
+
+    async def _send_again(self, request: UnknownRequest) -> Any:
+        send = partial(self.call, service=request.service, member=request.member, args=request.args, key=request.key)
+        if request.session_id is None:
+            return await send(self._control)
+        channel = Channel(self._context, request.session_id, request.incarnation)
+        try:
+            return await send(channel)
+        finally:
+            channel.close(Closed("the session was closed"))
+
     async def _ask_for_receipt(self, request: UnknownRequest) -> Receipt:
+        receipt = await self._final_receipt(request)
+        self._context.note(request.session_id, "resolved", request_id=request.request_id, status=receipt.status)
+        return receipt
+
+    async def _final_receipt(self, request: UnknownRequest) -> Receipt:
         await anyio.lowlevel.checkpoint()
         if request.server_id != self._context.server_id:
             raise WrongServer(f"the request went to server {request.server_id}, and only that one can settle it")
@@ -167,10 +196,8 @@ class Calls:
                 raise
             except JacklineError as error:
                 raise lost from error
-            if receipt.erased:
-                raise ServerError("session_not_found", "the change was made, and its session was removed since")
             if receipt.status == "committed":
-                return receipt.result
+                return _committed_result(receipt)
             if receipt.status == "key_used" and response is not None:
                 self._ledger.unknown[request.request_id] = request  # the key's holder is the one in doubt
                 raise lost
@@ -247,6 +274,12 @@ class Calls:
             return False
         code = response.error.code
         return code == "outcome_unknown" or (code in _VAGUE_WITHOUT_RECEIPTS and RECEIPTS not in self._context.services)
+
+
+def _committed_result(receipt: Receipt) -> Any:
+    if receipt.erased:
+        raise ServerError("session_not_found", "the change was made, and its session was removed since")
+    return receipt.result
 
 
 def _never_arrived(channel: Channel, exchange: Exchange) -> bool:

@@ -64,7 +64,7 @@ class Channel:
         self._chores = Signal()
         self.subscriptions = Subscriptions(self.note, self._chores.notify)
         self._context = context
-        self._incarnation = incarnation
+        self.incarnation = incarnation
         self._known = incarnation is not None  # the session is known to have existed
         self._backoff = Backoff(context.random)
         self._scope = anyio.CancelScope()
@@ -215,9 +215,9 @@ class Channel:
         # Asked after attaching: if the session is replaced in between, the attachment ends too.
         if (session := await self._look_up(link)) is not None:
             found = incarnation_of(session)
-            if self._incarnation not in (None, found):
+            if self.incarnation not in (None, found):
                 raise self._removed()
-            self._incarnation = found
+            self.incarnation = found
         self._known = True
         if attachment_id is None or attachment_id != self._attachment_id:
             return None

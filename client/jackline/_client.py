@@ -178,6 +178,13 @@ class Client:
         """
         return await self._calls.resolve(request)
 
+    async def finish(self, request: UnknownRequest) -> Any:
+        """Resolve a request, send it again under its key if it did nothing, and return its result either way.
+
+        It ends as a call does. After `NotSent`, `ConnectionLost` or a cancellation the request is still listed.
+        """
+        return await self._calls.finish(request)
+
     def forget(self, request: UnknownRequest) -> None:
         """Take a request off `unknown_requests` and out of the outbox, because you have settled it yourself."""
         self._ledger.settle(request.request_id)

@@ -83,6 +83,7 @@ class UnknownRequest(Record, frozen=True):
     attachment_id: str | None = None
     reason: str = "the client stopped before it had an answer"
     principal: str = LOCAL_PRINCIPAL
+    incarnation: str | None = None  # tells its session from a later one with the same id
 
     def __repr__(self) -> str:  # without `args`, since a repr ends up in logs
         return f"<UnknownRequest {self.request_id} {self.service}.{self.member}: {self.reason}>"

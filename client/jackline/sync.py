@@ -200,6 +200,7 @@ class Client(_Blocking[_client.Client]):
     rename_session = _method(_client.Client.rename_session)
     call = _method(_client.Client.call)
     resolve = _method(_client.Client.resolve)
+    finish = _method(_client.Client.finish)
 
     @property
     def server_id(self) -> str:

@@ -1,6 +1,6 @@
-"""Hand a prompt to a session, and say what became of it: python trio_outbox.py ADDRESS OUTBOX SESSION [PROMPT]
+"""Hand a prompt to a session, once: python trio_outbox.py ADDRESS OUTBOX SESSION [PROMPT]
 
-If the link or this program dies on the way, the request stays in the outbox, and the next start settles it.
+If the link or this program dies on the way, the request stays in the outbox, and the next start finishes it.
 """
 
 import sys
@@ -10,29 +10,17 @@ import trio
 import jackline
 
 
-async def settle(client: jackline.Client, request: jackline.UnknownRequest) -> None:
-    receipt = await client.resolve(request)
-    if receipt.status == "committed":
-        print("It had arrived.")
-    elif receipt.status == "unknown":
-        print(f"Nobody can tell whether it arrived. Look at the session {request.session_id}.")
-    else:  # this attempt did nothing and never will, so the same key is safe
-        async with await client.session(request.session_id) as session:
-            await session.call(request.service, request.member, *request.args, key=request.key)
-        print("It had not arrived, and is sent now.")
-
-
 async def main(address: str, outbox: str, session_id: str, prompt: str | None = None) -> int:
     async with jackline.connect(address, outbox=outbox) as client:
         try:
             for request in client.unknown_requests:
-                await settle(client, request)
+                result = await client.finish(request)  # asks first, and sends again only what never arrived
+                print(f"The earlier prompt is run {result['runId']}.")
             if prompt is not None:
                 session = await client.session(session_id)
-                await session.prompt(prompt)
-                print("Sent.")
-        except jackline.OutcomeUnknown:
-            print("The link broke, and the prompt may have arrived. Run this again without it, to find out.")
+                print(f"The prompt is run {(await session.prompt(prompt)).id}.")
+        except jackline.OutcomeUnknown as lost:
+            print(f"The prompt may have arrived ({lost.reason}). Run this again without it, to find out.")
             return 5
     return 0
 

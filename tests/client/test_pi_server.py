@@ -45,5 +45,7 @@ async def test_a_lost_reply_stays_unknown(pi_url, on_unknown):
         with pytest.raises(jackline.OutcomeUnknown) as caught:
             await session.call(PROBE, "increment")
         assert (await caught.value.resolve()).status == "unknown"
+        with pytest.raises(jackline.OutcomeUnknown):
+            await client.finish(caught.value.request)
         assert client.unknown_requests == [caught.value.request]
         assert await counter(session) == 1 and len(relay.seen("increment")) == 1

@@ -51,10 +51,8 @@ def test_the_web_app_gives_one_run_for_one_key(jackline_serve, jackline_relay):
         assert [post(app, text).status_code for text in ("Something else", 7)] == [400, 400]
 
 
-@pytest.mark.parametrize(
-    ("fault", "said"), [("lose_reply", "It had arrived."), ("hold_request", "It had not arrived, and is sent now.")]
-)
-def test_the_outbox_settles_a_prompt_at_the_next_start(jackline_serve, jackline_relay, folder, capsys, fault, said):
+@pytest.mark.parametrize("fault", ["lose_reply", "hold_request"])
+def test_the_outbox_settles_a_prompt_at_the_next_start(jackline_serve, jackline_relay, folder, capsys, fault):
     server = jackline_serve()
     relay = jackline_relay(server.url)
     with jackline.sync.connect(server.url) as client:
@@ -64,8 +62,9 @@ def test_the_outbox_settles_a_prompt_at_the_next_start(jackline_serve, jackline_
         assert trio.run(trio_outbox.main, *arguments, "Deploy") == 5
         assert [trio.run(trio_outbox.main, *arguments) for _ in range(2)] == [0, 0]
         session.prompt("Next").wait()
-        assert [each["text"] for each in session.history().entries if each["type"] == "user"] == ["Deploy", "Next"]
-    assert capsys.readouterr().out.splitlines()[1:] == [said]
+        prompts = [each for each in session.history().entries if each["type"] == "user"]
+    assert [each["text"] for each in prompts] == ["Deploy", "Next"]
+    assert capsys.readouterr().out.splitlines()[1:] == [f"The earlier prompt is run {prompts[0]['runId']}."]
 
 
 async def test_the_own_server_runs_its_tool_and_keeps_its_ratings(folder):

@@ -90,6 +90,22 @@ for (const lost of ["up", "down", "off"]) {
   });
 }
 
+test("finishing a request sends nothing to a later session with the same id", async (t) => {
+  const { network, client, session } = await start(t);
+  network.up = true;
+  const lost = increment(session).catch((error) => error);
+  await new Promise(setImmediate);
+  network.cut();
+  network.up = false;
+  const { request } = await lost;
+  await client.call("pi.session-management", "remove", [session.id]);
+  const successor = await client.createSession({ id: session.id });
+  await assert.rejects(client.finish(request), { code: "session_removed" });
+  assert.deepEqual([client.unknownRequests, await increment(successor)], [[], 1]);
+});
+
+test("a mistyped option is refused", () => assert.rejects(connect(unix(socket), { timeout: 1 }), /reconnectTimeout/));
+
 test("a silent link is given up, shown as stale, and its change made once", async (t) => {
   const { network, session, probe } = await start(t, { heartbeat: 0.1, onUnknown: "resolve" });
   await until(probe, () => !probe.stale);

@@ -1,6 +1,7 @@
 // Making calls, and deciding which of the five ends each one came to.
 
 import { decodeCbor, encodeCbor } from "./cbor.js";
+import { Channel } from "./channel.js";
 import { ConnectionLost, describe, FatalError, NotSent, OutcomeUnknown, ServerError } from "./errors.js";
 import { MAX_FRAME_LENGTH } from "./frames.js";
 import { resultOf } from "./link.js";
@@ -9,7 +10,6 @@ import { Backoff, Bell } from "./waiting.js";
 import { Watch } from "./watch.js";
 
 /**
- * @typedef {import("./channel.js").Channel} Channel
  * @typedef {import("./errors.js").UnknownRequest} UnknownRequest
  * @typedef {import("./link.js").Call} Call
  * @typedef {import("./link.js").Ending} Ending
@@ -95,8 +95,45 @@ export class Calls {
     return new Watch(follower, release);
   }
 
-  /** @param {UnknownRequest} request @returns {Promise<import("./errors.js").Receipt>} */
+  /** @param {UnknownRequest} request */
   async resolve(request) {
+    const receipt = await this.#askForReceipt(request);
+    if (SETTLED.includes(receipt.status)) this.#ledger.settle(request.requestId);
+    return receipt;
+  }
+
+  /**
+   * The request stays in the outbox until a new attempt has taken its place, so no reload here loses it.
+   * @param {UnknownRequest} request
+   */
+  async finish(request) {
+    const receipt = await this.#askForReceipt(request);
+    if (!SETTLED.includes(receipt.status)) throw this.#lost(request);
+    try {
+      const result = receipt.status === "committed" ? committedResult(receipt) : await this.#sendAgain(request);
+      this.#ledger.settle(request.requestId);
+      return result;
+    } catch (error) {
+      const removed = error instanceof FatalError && error.code === "session_removed";
+      if (removed || error instanceof ServerError || error instanceof OutcomeUnknown) this.#ledger.settle(request.requestId);
+      throw error;
+    }
+  }
+
+  /** @param {UnknownRequest} request */
+  async #sendAgain({ sessionId, incarnation, service, member, args, key }) {
+    const call = { serviceId: service, member, args };
+    if (sessionId === null) return this.call(this.#control, call, { key });
+    const channel = new Channel(this.#context, sessionId, incarnation);
+    try {
+      return await this.call(channel, call, { key });
+    } finally {
+      channel.close(new FatalError("closed", "the session was closed"));
+    }
+  }
+
+  /** @param {UnknownRequest} request @returns {Promise<import("./errors.js").Receipt>} */
+  async #askForReceipt(request) {
     if (request.serverId !== this.#context.serverId) {
       throw new FatalError("wrong_server", `the request went to server ${request.serverId}; only that one can settle it`);
     }
@@ -110,7 +147,6 @@ export class Calls {
       const receipt = await this.read(this.#control, question).catch((error) => {
         throw error instanceof FatalError ? error : this.#lost(request, error); // or it would read as a verdict
       });
-      if (SETTLED.includes(receipt.status)) this.#ledger.settle(request.requestId);
       if (receipt.status !== "running") return receipt;
       await this.#control.bell.until(() => this.#control.state.ended, backoff.next());
     }
@@ -162,6 +198,7 @@ export class Calls {
         serverId: this.#context.serverId,
         principal: this.#principal,
         sessionId: place.channel.sessionId,
+        incarnation: place.channel.incarnation,
         attachmentId: null,
         service: call.serviceId,
         member: call.member,
@@ -174,10 +211,7 @@ export class Calls {
       const receipt = await this.resolve(request).catch((error) => {
         throw error instanceof OutcomeUnknown ? error : this.#lost(request, error);
       });
-      if (receipt.erased) {
-        throw new ServerError("session_not_found", "the change was made, and its session was removed since");
-      }
-      if (receipt.status === "committed") return receipt.result ?? null;
+      if (receipt.status === "committed") return committedResult(receipt);
       if (receipt.status === "key_used" && response) {
         this.#ledger.unknown.set(request.requestId, request); // the key's holder is the one in doubt
         throw this.#lost(request);
@@ -261,6 +295,12 @@ function exchange({ link, target }, call, id, signal, onEnd) {
     signal?.addEventListener("abort", abort);
     link.send(target, call, end, id);
   });
+}
+
+/** @param {import("./errors.js").Receipt} receipt */
+function committedResult({ erased, result }) {
+  if (erased) throw new ServerError("session_not_found", "the change was made, and its session was removed since");
+  return result ?? null;
 }
 
 /**

@@ -50,14 +50,13 @@ export class Channel {
   #needsRepair = false;
   #backoff = new Backoff();
   #context;
-  #incarnation;
   #known;
 
   /** @param {Context} context @param {string | null} sessionId @param {string | null} incarnation */
   constructor(context, sessionId = null, incarnation = null) {
     this.sessionId = sessionId;
     this.#context = context;
-    this.#incarnation = incarnation;
+    this.incarnation = incarnation;
     this.#known = incarnation !== null; // the session is known to have existed
   }
 
@@ -181,7 +180,7 @@ export class Channel {
     const attachmentId = this.#attachmentId;
     // Asked after attaching: if the session is replaced in between, the attachment ends too.
     const session = await this.#lookUp(link);
-    if (session && (this.#incarnation ??= incarnationOf(session)) !== incarnationOf(session)) throw this.#removed();
+    if (session && (this.incarnation ??= incarnationOf(session)) !== incarnationOf(session)) throw this.#removed();
     this.#known = true;
     return attachmentId;
   }

@@ -8,6 +8,7 @@
  * @property {string} serverId
  * @property {string} principal
  * @property {string | null} sessionId
+ * @property {string | null} incarnation tells its session from a later one with the same id
  * @property {string | null} attachmentId
  * @property {string} service
  * @property {string} member

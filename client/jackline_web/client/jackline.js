@@ -112,6 +112,14 @@ class ClientHandle {
     return this.#calls.resolve(request);
   }
 
+  /**
+   * Resolve a request, send it again under its key if it did nothing, and give its result either way.
+   * @param {UnknownRequest} request
+   */
+  finish(request) {
+    return this.#calls.finish(request);
+  }
+
   /** Take a request off the list and out of the outbox. @param {UnknownRequest} request */
   forget(request) {
     this.#ledger.settle(request.requestId);

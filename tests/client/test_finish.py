@@ -1,0 +1,68 @@
+"""`Client.finish`: asking about an unknown request, and sending it again only if it did nothing."""
+
+import pytest
+import trio
+
+import jackline
+from tests.client.helpers import PROBE, counter, relayed
+
+
+async def lose(relay, fault, member, call):
+    getattr(relay, fault)(member)
+    with pytest.raises(jackline.OutcomeUnknown) as caught:
+        await call
+    return caught.value.request
+
+
+@pytest.mark.parametrize(("fault", "sends"), [("lose_reply", 1), ("hold_request", 2)])
+async def test_the_change_is_made_once_and_its_result_comes_back(folder, fault, sends):
+    async with relayed(folder) as (client, relay):
+        creating = await lose(relay, fault, "create", client.create_session("a"))
+        assert (await client.finish(creating))["sessionId"] == "a"
+        session = await client.session("a")
+        request = await lose(relay, fault, "increment", session.call(PROBE, "increment"))
+        assert await client.finish(request) == 1
+        assert (len(relay.seen("increment")), client.unknown_requests) == (sends, [])
+        assert await client.finish(request) == await counter(session) == 1
+
+
+async def test_a_later_session_with_the_same_id_gets_nothing(folder):
+    outbox = folder / "outbox"
+    async with relayed(folder) as (owner, relay):
+        await owner.create_session("a")
+        async with jackline.connect(relay.url, outbox=outbox) as client:
+            await lose(relay, "hold_request", "increment", (await client.session("a")).call(PROBE, "increment"))
+        await owner.remove_session("a")
+        successor = await owner.create_session("a")
+        async with jackline.connect(relay.url, outbox=outbox) as heir:
+            with pytest.raises(jackline.SessionRemoved):
+                await heir.finish(*heir.unknown_requests)
+            assert (heir.unknown_requests, await counter(successor)) == ([], 0)
+
+
+async def test_a_second_lost_answer_leaves_the_new_attempt_in_place_of_the_old(folder):
+    async with relayed(folder) as (client, relay):
+        session = await client.create_session()
+        first = await lose(relay, "hold_request", "increment", session.call(PROBE, "increment"))
+        second = await lose(relay, "lose_reply", "increment", client.finish(first))
+        assert client.unknown_requests == [second] and second.key == first.key
+        assert await client.finish(second) == await counter(session) == 1
+
+
+async def test_a_program_that_stops_between_asking_and_sending_loses_nothing(folder):
+    outbox = folder / "outbox"
+    async with relayed(folder) as (owner, relay):
+        session = await owner.create_session("a")
+        async with jackline.connect(relay.url, outbox=outbox) as client:
+            request = await lose(
+                relay, "hold_request", "increment", (await client.session("a")).call(PROBE, "increment")
+            )
+            attaching = relay.hold_request("attach")
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(client.finish, request)
+                await attaching.wait()
+                nursery.cancel_scope.cancel()
+            assert [fact.details["status"] for fact in client.evidence if fact.kind == "resolved"] == ["not_committed"]
+        async with jackline.connect(relay.url, outbox=outbox) as heir:
+            assert [await heir.finish(each) for each in heir.unknown_requests] == [1]
+        assert await counter(session) == 1
