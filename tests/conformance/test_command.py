@@ -38,7 +38,7 @@ def staged(monkeypatch, folder):
         (["--only", "server.a.goo"], 2, "no case matches"),
         (["--skip", "server"], 2, "leaves no case"),
         (["--known-failures", "missing.txt"], 2, "missing.txt"),
-        (["--json", "same", "--html", "same"], 2, "a file of its own"),
+        (["--junit", "same", "--html", "same"], 2, "a file of its own"),
         (["--spawn", "'open"], 2, "quotation"),
     ],
 )
@@ -64,20 +64,23 @@ def test_known_failures_must_be_up_to_date(staged, folder, listed, status, said,
 
 def test_a_real_server_gets_all_three_reports(folder):
     case = next(each.id for each in _server.CASES if each.rule == "4.1")
-    outputs = [word for name in ("json", "junit", "html") for word in (f"--{name}", folder / "new" / name)]
+    outputs = [word for name in ("junit", "html") for word in (f"--{name}", folder / "new" / name)]
     with ServerThread(probe=True) as server:
-        assert conformance("server", server.url, "--only", case, *outputs).exit_code == 0
-    results = json.loads((folder / "new" / "json").read_text())["results"]
+        result = conformance("server", server.url, "--only", case, "--json", "-v", *outputs)
+    assert result.exit_code == 0 and "1 passed" in result.stderr
+    results = json.loads(result.stdout)["results"]
     assert [(each["case"]["id"], each["verdict"]) for each in results] == [(case, "passed")]
     assert all(case.rpartition(".")[2] in (folder / "new" / name).read_text("utf-8") for name in ("junit", "html"))
 
 
 @pytest.mark.parametrize("side", ["server", "client"])
 def test_a_missing_target_is_status_2_and_replaces_the_last_report(folder, side):
-    (folder / "report.json").write_text('{"exitStatus": 0}')
-    result = conformance(side, folder / "missing", "--json", folder / "report.json")
+    (folder / "report.html").write_text("An earlier run")
+    result = conformance(side, folder / "missing", "--json", "--html", folder / "report.html")
     assert (result.exit_code, "missing" in result.stderr) == (2, True)
-    assert json.loads((folder / "report.json").read_text())["exitStatus"] == 2
+    assert json.loads(result.stdout)["exitStatus"] == 2
+    page = (folder / "report.html").read_text("utf-8")
+    assert "missing" in page and "An earlier run" not in page
 
 
 def test_list():

@@ -67,6 +67,15 @@ def test_live_tools_leave_the_original_alone_and_skip_what_was_denied(tmp_path):
     assert log.read_text() == "1\n2\n" and not denied.exists()
 
 
+def test_a_kept_replay_can_be_served(tmp_path):
+    with recording([calling("write", path="b", content="new"), {"text": "Done"}]) as server:
+        result = invoke(server, "--live", server.workspace, "--keep", tmp_path / "kept", "--json")
+    [kept] = (tmp_path / "kept").iterdir()
+    assert json.loads(result.stdout)["folder"] == str(kept) and (kept / "work/a.txt").read_text() == "old\n"
+    with ServerThread(data=str(kept / "data")) as again, jackline.sync.connect(again.url) as client:
+        assert client.session("replay").history().entries[-1]["stopReason"] == "complete"
+
+
 def test_runs_end_as_they_did_and_steps_are_those_of_the_trace():
     two = {"toolCalls": [{"name": "read", "arguments": {"path": "absent"}}, {"name": "nope", "arguments": "{bad"}]}
     script = [two | {"failures": [{"kind": "transient", "retryAfter": 0}]}, calling("read", path="a.txt")]
@@ -77,10 +86,10 @@ def test_runs_end_as_they_did_and_steps_are_those_of_the_trace():
         ]
         (cut,) = replay(server, "--steps", 2)
         assert (cut["stopReason"], cut["toolCalls"]) == ("end_of_recording", 1)
-        assert invoke(server, "--script", "--run", runs[1]["runId"]).stdout == '{"text": "Done"}\n'
+        assert invoke(server, "--print-script", "--run", runs[1]["runId"]).stdout == '{"text": "Done"}\n'
         assert "no model call" in invoke(server, "--run", "absent").stderr
         entries = server.session.history(after=0, whole=True).entries
-        printed = [json.loads(line) for line in invoke(server, "--script").stdout.splitlines()]
+        printed = [json.loads(line) for line in invoke(server, "--print-script").stdout.splitlines()]
     recorder = Recorder()
     recorder.feed(entries)
     assert [each.step for each in recorder.takes[0].exchanges] == [step.number for step in steps(entries) if step.tool]

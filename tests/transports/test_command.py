@@ -43,8 +43,8 @@ def test_each_refusal_says_what_to_do_and_shows_no_token(remote, command, failed
 
 
 def test_a_report_of_a_failure_holds_no_token(remote, folder):
-    token, report = token_for(remote.url, role="viewer"), folder / "report.json"
-    flags = ["--only", "server.connection.attachments-live-on", "--json", report, "-v"]
+    token, report = token_for(remote.url, role="viewer"), folder / "report.html"
+    flags = ["--only", "server.connection.attachments-live-on", "--json", "--html", report, "-v"]
     output = (
         CliRunner()
         .invoke(

@@ -3,6 +3,7 @@ import shlex
 import sys
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from .._credentials import credential_options, credentials
 from .._exits import Exit, Failure
 from .._terminal import note, one_line, print_json
 
-_FORMATS = {"json": _reports.as_json, "junit": _reports.as_junit, "html": _reports.as_html}
+_FORMATS = {"junit": _reports.as_junit, "html": _reports.as_html}
 _COLOURS = {"failed": "red", "stale": "red", "warning": "yellow", "known": "yellow", "passed": "green"}
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _SELECTING = [
@@ -31,8 +32,8 @@ _SELECTING = [
 _RUNNING = [
     *_SELECTING,
     click.Option(["--known-failures"], type=_FILE, help="Ids that may fail, one on each line. Fails when out of date."),
-    click.Option(["--json"], type=_FILE, help="Write the results as JSON."),
-    click.Option(["--junit"], type=_FILE, help="Write them as JUnit XML."),
+    click.Option(["--json"], is_flag=True, help="Print the results as one object, and the rest on stderr."),
+    click.Option(["--junit"], type=_FILE, help="Write JUnit XML."),
     click.Option(["--html"], type=_FILE, help="Write one page, with the frames of each failure."),
     click.Option(["-v", "--verbose"], is_flag=True, help="Print every case, and the frames of each failure."),
 ]
@@ -155,10 +156,14 @@ def _test(
     report.known = _prepare_files(options["known_failures"], [options[name] for name in _FORMATS if options[name]])
     report.unknown_ids = sorted(report.known - {case.id for case in (*_server.CASES, *_client.CASES)})
 
+    def for_people() -> AbstractContextManager[object]:
+        return redirect_stdout(sys.stderr if options["json"] else sys.stdout)
+
     def record(result: Result) -> None:
         _progress("")
         report.results.append(result)
-        _show(report, result, options["verbose"])
+        with for_people():
+            _show(report, result, options["verbose"])
         _progress(f"{len(report.results)}/{len(chosen)} {result.case.id}")
 
     started = time.monotonic()
@@ -178,7 +183,10 @@ def _test(
     report.results.sort(key=lambda result: order[result.case.id])
     for path, render in outputs.items():
         path.write_text(render(report), encoding="utf-8")
-    _summarise(report)
+    with for_people():
+        _summarise(report)
+    if options["json"]:
+        print(_reports.as_json(report), end="")
     raise click.exceptions.Exit(report.status)
 
 

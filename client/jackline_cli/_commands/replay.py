@@ -1,3 +1,4 @@
+import shlex
 import shutil
 import tempfile
 from pathlib import Path
@@ -18,6 +19,7 @@ from .._terminal import note, one_line, print_json
 
 _SHOWN = 10  # differences in a run
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+_ANY_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 @click.command()
@@ -25,12 +27,12 @@ _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 @server_option
 @click.option("--run", "run_id", metavar="ID", type=NAME, help="Only this run.  [default: all]")
 @click.option("--steps", metavar="N", type=click.IntRange(1), help="Stop after step N of the trace.")
-@click.option("--script", is_flag=True, help="Only print the script, for --model script:FILE.")
+@click.option("--print-script", "script", is_flag=True, help="Only print the script, for --model script:FILE.")
 @click.option("--live", metavar="DIR", type=_FOLDER, help="Really run the tools, in a copy of DIR. Not a sandbox.")
 @click.option("--model", metavar="PROVIDER:NAME", type=NAME, help="Ask this model instead of playing the answers.")
 @click.option("--base-url", metavar="URL", type=NAME, help="The address of that model's API.")
 @click.option("--allow-new", is_flag=True, help="With --live and --model, run changes that were not recorded.")
-@click.option("--keep", is_flag=True, help="Keep the replay's store and workspace.")
+@click.option("--keep", metavar="DIR", type=_ANY_FOLDER, help="Keep the replay's store and workspace here.")
 @click.option("--json", "as_json", is_flag=True, help="Print one object.")
 @timeout_option
 def command(
@@ -39,7 +41,7 @@ def command(
     run_id: str | None,
     steps: int | None,
     script: bool,
-    keep: bool,
+    keep: Path | None,
     as_json: bool,
     timeout: float,
     **real: Any,
@@ -52,13 +54,15 @@ def command(
     \b
     Examples:
       jackline replay review --live .
-      jackline replay review --steps 12 --script > script.jsonl
+      jackline replay review --steps 12 --print-script > script.jsonl
     """
     layers = Layers(**real)
     if script and (layers.live or layers.model or keep):
-        raise click.UsageError("--script plays nothing, so --live, --model and --keep do not go with it")
+        raise click.UsageError("--print-script plays nothing, so --live, --model and --keep do not go with it")
     if layers.base_url and not layers.model:
         raise click.UsageError("--base-url goes with --model")
+    if keep:
+        keep.mkdir(parents=True, exist_ok=True)
 
     async def play(client: jackline.Client) -> Exit:
         session = await client.session(session_id)
@@ -77,23 +81,30 @@ def command(
         folder = Path(tempfile.mkdtemp(prefix="jackline-replay-", dir="/tmp")).resolve()
         try:
             runs = await replay(recorder, settings, layers, folder)
+            kept = keep and _move_into(keep, folder)
         except StartError as error:
             raise Failure(str(error), Exit.WRONG_USE) from None
         finally:
-            if not keep:
-                shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(folder, ignore_errors=True)
         same = not any(run["differences"] for run in runs)
         if as_json:
             scripted = (layers.model or "script:").startswith("script:")
-            how = {"scripted": scripted, "liveTools": bool(layers.live), "folder": str(folder) if keep else None}
+            how = {"scripted": scripted, "liveTools": bool(layers.live), "folder": kept}
             print_json(how | {"same": same, "runs": runs})
         else:
             _print(runs, layers)
-        if keep:
-            note(f"Kept as the session `replay`: jackline serve --data {folder}/data --listen {folder}/s.sock")
+        if kept:
+            note(f"Kept as the session `replay`: jackline serve --data {shlex.quote(f'{kept}/data')}")
         return Exit.COMPLETE if same else Exit.ERROR
 
     talk(server, play, timeout)
+
+
+def _move_into(parent: Path, folder: Path) -> str:
+    kept = tempfile.mkdtemp(prefix="replay-", dir=parent.absolute())
+    for part in ("data", "work"):
+        shutil.move(folder / part, kept)
+    return kept
 
 
 def _print(runs: list[dict[str, Any]], layers: Layers) -> None:
