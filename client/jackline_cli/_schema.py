@@ -8,7 +8,7 @@ import msgspec
 from jackline_conformance._export import DIALECT, definitions
 from jackline_protocol._entries import AgentEntry
 from jackline_server._agent.service import Agent
-from jackline_server._agent.transcript import Transcript
+from jackline_server._agent.transcript.service import Transcript
 from jackline_server._doctor import Doctor
 from jackline_server._hosting.control import Control
 from jackline_server._hosting.members import methods_of

@@ -1,6 +1,6 @@
 """The Jackline server, and what is needed to give it tools, hooks and services of your own."""
 
-from ._agent.engine import EngineError, Turn
+from ._agent.engines.turn import EngineError, Turn
 from ._agent.hooks import Hooks, ModelRequest, ToolUse
 from ._agent.tools.base import ToolContext, ToolError, ToolResult, Verification
 from ._agent.tools.function import tool

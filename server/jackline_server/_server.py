@@ -15,14 +15,14 @@ import trio
 from jackline_protocol._extras import needs_extra
 
 from . import _telemetry
-from ._agent.engine import Engine
+from ._agent.engines.turn import Engine
+from ._agent.folds.imported import ImportedHistory
 from ._agent.hooks import Hooks
-from ._agent.imported import ImportedHistory
 from ._agent.runtime import NO_MODEL, Runtime
 from ._agent.service import Agent
 from ._agent.tools.base import Tool
 from ._agent.tools.processes import end_marked
-from ._agent.transcript import Transcript
+from ._agent.transcript.service import Transcript
 from ._doctor import Doctor
 from ._exporters import ExportError, Exporters
 from ._hosting.change import Change
@@ -94,7 +94,7 @@ class Server:
             self._models = pi.offered_models(self._runtime, self._settings.offer_model)
             self._acp = None
             if engine is None and settings.agent is not None:
-                from ._agent.acp.engine import AcpEngine
+                from ._agent.engines.acp.engine import AcpEngine
 
                 engine = self._acp = AcpEngine(settings.agent, lambda: self._runtime.mark)
             if engine is not None and self._runtime.hooks.need_our_loop:

@@ -26,7 +26,7 @@ def model(request):
 
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
-    monkeypatch.setattr("jackline_server._agent.asking._LONGEST_BACKOFF", 0.001)
+    monkeypatch.setattr("jackline_server._agent.loop.model_retries._LONGEST_BACKOFF", 0.001)
 
 
 async def test_m1_silence_is_a_timeout(folder, model):

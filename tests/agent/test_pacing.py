@@ -1,6 +1,6 @@
 import trio
 
-from jackline_server._agent.pacing import Pacer
+from jackline_server._agent.transcript.pacing import Pacer
 
 
 async def test_fast_tokens_are_merged_in_order_and_slow_ones_do_not_wait(autojump_clock):

@@ -4,8 +4,8 @@ import pytest
 import trio
 
 from jackline_server import Hooks, ModelRequest, ToolResult, Verification, tool
-from jackline_server._agent.live import Live
 from jackline_server._agent.tools import output
+from jackline_server._agent.transcript.live import Live
 
 from .helpers import agent, calling, entries, finish
 from .test_tool_calls import DONE, results

@@ -14,7 +14,8 @@ import trio
 from trio._core import _run as scheduler
 
 from jackline_server import _server
-from jackline_server._agent import asking, preamble, runtime
+from jackline_server._agent import runtime
+from jackline_server._agent.loop import model_retries, preamble
 from jackline_server._agent.tools import toolbox
 from jackline_server._hosting import change
 from jackline_server._hosting.state import State
@@ -57,7 +58,7 @@ def deterministic(seed, history, machine):
 
         patch(secrets, "token_hex", lambda size: ids.randbytes(size).hex())
         patch(uuid, "uuid4", lambda: uuid.UUID(bytes=ids.randbytes(16), version=4))
-        patch(asking, "random", ids)
+        patch(model_retries, "random", ids)
         patch(change, "time", SimpleNamespace(time_ns=lambda: int((1.7e9 + trio.current_time()) * 1e9)))
         patch(preamble, "datetime", SimpleNamespace(date=SimpleNamespace(today=lambda: datetime.date(2023, 11, 14))))
 

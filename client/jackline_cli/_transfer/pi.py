@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct, field
 
 from jackline_protocol import _entries as e
-from jackline_server._agent import tokens
+from jackline_server._agent.folds import tokens
 
 from .lines import BadLine, Line
 

@@ -11,16 +11,17 @@ from jackline_protocol import _entries as e
 
 from .. import _telemetry
 from .._hosting.errors import ServiceError, log_failure
-from . import decisions, preamble
-from .asking import stop_for, take_turn
-from .calls import Calls
-from .compaction import compact
-from .decisions import Stop
-from .engine import Engine
-from .engine_run import engine_turn
+from .engines.driver import engine_turn
+from .engines.turn import Engine
+from .folds import stops
+from .folds.progress import Input
+from .folds.recovery import gives_up
+from .folds.stops import Stop
+from .loop import preamble
+from .loop.compaction import compact
+from .loop.model_retries import stop_for, take_turn
+from .loop.tool_batch import Calls
 from .models.base import ModelError
-from .progress import Input
-from .recovery import gives_up
 from .work import Ended, Paused, Work
 
 log = logging.getLogger("jackline")
@@ -61,7 +62,7 @@ class Runner:
             stop = Stop("error", "The server met an unexpected error; its log says where.")
         if stop is not None:
             run = work.run
-            await work.commit(lambda: decisions.ending(work.progress, run, stop))
+            await work.commit(lambda: stops.ending(work.progress, run, stop))
             log.info("run %s ended: %s", run.id, stop.reason)
         return stop
 
@@ -106,7 +107,7 @@ class Runner:
     async def _between_turns(self) -> None:
         work, run = self._work, self._work.run
         steering = work.progress.steering(run.id)
-        next_step = decisions.after_answer(run, bool(steering))
+        next_step = stops.after_answer(run, bool(steering))
         if isinstance(next_step, Stop) and not run.aborting:
             raise Ended(next_step)
         work.check()
@@ -114,7 +115,7 @@ class Runner:
             raise Ended(stop)
         if run.kind == "compact":
             await self._compact_by_hand()
-        elif stop := decisions.out_of_turns(run, work.settings):
+        elif stop := stops.out_of_turns(run, work.settings):
             raise Ended(stop)
         elif isinstance(next_step, e.Notice):
             await work.record(next_step)

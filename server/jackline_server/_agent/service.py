@@ -19,9 +19,10 @@ from .._hosting.change import Change
 from .._hosting.errors import ServiceError, log_failure, over_limit
 from .._hosting.service import Service, read, transactional
 from .._hosting.session import Session
-from . import capture, decisions, recovery
-from .engine import Engine
-from .progress import Input, typed
+from .engines.turn import Engine
+from .folds import recovery, stops
+from .folds.progress import Input, typed
+from .loop import capture
 from .runner import Runner, admission
 from .runtime import Runtime
 from .settings import in_force, invalid, on_the_wire
@@ -234,7 +235,7 @@ class Agent(Service):
         return {"runId": run_id}
 
     def _drop(self, change: Change, queued: Input) -> None:
-        for entry in decisions.dropping(self._work.progress, queued, decisions.ABORTED):
+        for entry in stops.dropping(self._work.progress, queued, stops.ABORTED):
             change.append(entry)
 
     def _queued_run(self, run_id: str) -> Input | None:

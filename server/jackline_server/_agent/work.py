@@ -13,12 +13,12 @@ from jackline_protocol._entries import AgentEntry, Entry
 from .._hosting.session import Session
 from .._store.errors import SessionGone, StoreError
 from .._store.journal import Page
-from .context import MESSAGE_TYPES, Context
-from .decisions import ABORTED, Stop, out_of_time
-from .progress import Progress, Run, typed
+from .folds.context import MESSAGE_TYPES, Context
+from .folds.progress import Progress, Run, typed
+from .folds.stops import ABORTED, Stop, out_of_time
 from .runtime import Runtime
 from .settings import AgentSettings
-from .transcript import Transcript
+from .transcript.service import Transcript
 
 _RETRY_STORE = 1.0
 

@@ -6,7 +6,7 @@ import msgspec
 
 from jackline_protocol._entries import Record, Usage
 
-from .._agent.tokens import BYTES_PER_TOKEN
+from .._agent.folds.tokens import BYTES_PER_TOKEN
 from .trace import Step
 
 _CACHEABLE = 1024  # tokens; providers cache no shorter prefix

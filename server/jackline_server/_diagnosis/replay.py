@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from jackline_protocol import _entries as e
 
-from .._agent.progress import typed
+from .._agent.folds.progress import typed
 from .trace import Tracer
 
 RECORDING_ENDS = "The recording ends here."

@@ -10,11 +10,11 @@ import msgspec
 
 from jackline_protocol import _entries as e
 
-from .._agent.context import Context
+from .._agent.folds.context import Context
+from .._agent.folds.progress import Progress, typed
 from .._agent.models.anthropic import AnthropicProvider
 from .._agent.models.base import AssistantMessage, Message, ModelRequest, ToolMessage
 from .._agent.models.openai import OpenAIProvider
-from .._agent.progress import Progress, typed
 from .trace import shared_length
 
 _EXCERPT = 60  # characters on each side of a difference

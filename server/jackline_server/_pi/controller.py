@@ -10,7 +10,7 @@ from jackline_protocol._entries import Image
 from jackline_protocol._messages import Strict
 
 from .._agent.service import Agent, Compacting, Prompt, Steering
-from .._agent.transcript import Transcript
+from .._agent.transcript.service import Transcript
 from .._hosting.caller import Caller
 from .._hosting.change import Change
 from .._hosting.errors import ServiceError

@@ -6,7 +6,7 @@ from jackline_protocol._messages import Strict
 from jackline_protocol._ops import Op
 
 from .._agent.service import Agent
-from .._agent.transcript import Transcript
+from .._agent.transcript.service import Transcript
 from .._hosting.change import Change
 from .._hosting.service import Service, read, transactional
 from .._hosting.session import Session

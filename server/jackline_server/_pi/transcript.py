@@ -5,7 +5,7 @@ from typing import Any
 
 from jackline_protocol._ops import Op
 
-from .._agent.transcript import Transcript
+from .._agent.transcript.service import Transcript
 from .._hosting.service import Service
 from .._hosting.session import Session
 from .._hosting.state import State

@@ -2,8 +2,8 @@
 
 from jackline_protocol import _entries as e
 
-from .decisions import Stop, cut_off_draft, dropping, ending
 from .progress import Progress, Run
+from .stops import Stop, cut_off_draft, dropping, ending
 
 MAX_RESUMES = 3
 _NOT_OURS = Stop("interrupted", "This run was under way when its history was copied, and does not go on in the copy.")

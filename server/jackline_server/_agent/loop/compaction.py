@@ -7,12 +7,12 @@ import msgspec
 
 from jackline_protocol import _entries as e
 
-from . import tokens
-from .asking import ask
-from .context import Context, Item
-from .decisions import cannot_afford
-from .models.base import AssistantMessage, Message, ModelError, ModelRequest, ToolMessage, UserMessage
-from .work import Ended, Paused, Work
+from ..folds import tokens
+from ..folds.context import Context, Item
+from ..folds.stops import cannot_afford
+from ..models.base import AssistantMessage, Message, ModelError, ModelRequest, ToolMessage, UserMessage
+from ..work import Ended, Paused, Work
+from .model_retries import ask
 
 Trigger = Literal["threshold", "manual", "overflow"]
 

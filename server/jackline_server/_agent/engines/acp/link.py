@@ -13,8 +13,8 @@ import trio
 
 from jackline_protocol._text import clean_text
 
-from ..engine import EngineError
-from ..tools.processes import MARK_VARIABLE, end_marked
+from ...tools.processes import MARK_VARIABLE, end_marked
+from ..turn import EngineError
 
 _MAX_LINE = 32 * 1024 * 1024
 _METHOD_NOT_FOUND, _AUTH_REQUIRED = -32601, -32000

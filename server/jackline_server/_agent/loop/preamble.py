@@ -9,9 +9,9 @@ import msgspec
 from jackline_protocol._entries import Preamble
 from jackline_protocol._text import decode_saved_text
 
-from .settings import AgentSettings
-from .tools.output import printable
-from .tools.toolbox import NOBODY_TO_ASK, Toolbox
+from ..settings import AgentSettings
+from ..tools.output import printable
+from ..tools.toolbox import NOBODY_TO_ASK, Toolbox
 
 # Nothing that varies belongs here: providers cache a request by its prefix.
 _SYSTEM = """\

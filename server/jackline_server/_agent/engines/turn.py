@@ -11,15 +11,15 @@ import trio
 from jackline_protocol import _entries as e
 from jackline_protocol._text import clean_text
 
-from .._hosting.errors import log_failure
-from .calls import ask
-from .decisions import Stop, out_of_calls
-from .hooks import ToolUse
-from .pacing import Pacer
-from .progress import Call, typed
-from .tools.base import ToolError
-from .tools.output import printable
-from .work import Ended, Paused, Work
+from ..._hosting.errors import log_failure
+from ..folds.progress import Call, typed
+from ..folds.stops import Stop, out_of_calls
+from ..hooks import ToolUse
+from ..loop.tool_batch import ask
+from ..tools.base import ToolError
+from ..tools.output import printable
+from ..transcript.pacing import Pacer
+from ..work import Ended, Paused, Work
 
 _DRAFT_EVERY = 1.0  # seconds
 _MAX_TEXT = 1_000_000  # characters in one field; an entry must fit a frame

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ..engine import Turn
+from ..turn import Turn
 
 
 class _Record(msgspec.Struct, rename="camel"):

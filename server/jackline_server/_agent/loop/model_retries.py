@@ -8,14 +8,14 @@ import trio
 
 from jackline_protocol import _entries as e
 
-from .._hosting.change import now_ms
-from .._hosting.errors import log_failure
-from .attempt import Attempt
-from .context import Context
-from .decisions import Stop, cannot_afford
-from .models.base import ModelError, ModelRequest
-from .tools.base import ToolError
-from .work import Ended, Work
+from ..._hosting.change import now_ms
+from ..._hosting.errors import log_failure
+from ..folds.context import Context
+from ..folds.stops import Stop, cannot_afford
+from ..models.base import ModelError, ModelRequest
+from ..tools.base import ToolError
+from ..work import Ended, Work
+from .model_call import Attempt
 
 _LONGEST_BACKOFF = 30.0
 _LONGEST_RETRY_AFTER = 900.0

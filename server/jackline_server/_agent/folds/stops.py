@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from jackline_protocol import _entries as e
 
-from .loops import is_looping
+from ..settings import AgentSettings
+from .cycles import is_looping
 from .progress import Input, Progress, Run
-from .settings import AgentSettings
 
 _LOOP_WARNING = (
     "You have made the same tool calls three times over and got the same results. Do something different, ask the "

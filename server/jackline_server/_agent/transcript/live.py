@@ -4,7 +4,7 @@ from typing import Any
 
 from jackline_protocol._ops import Op
 
-from .._hosting.state import State
+from ..._hosting.state import State
 
 # Characters. Past these, a text is cut to its later half.
 _MAX_TEXT = 48_000

@@ -12,12 +12,12 @@ import msgspec
 from jackline_protocol import _entries as e
 from jackline_protocol._errors import convert
 
-from .._hosting.limits import MIB
+from ..._hosting.limits import MIB
+from ..models.base import ToolSpec
+from ..settings import check_overrides, invalid
 from .clipping import clipped
-from .models.base import ToolSpec
 from .progress import ENTRY_TYPES, Progress
 from .recovery import close_inherited
-from .settings import check_overrides, invalid
 
 # The other settings say where a session works, with which model and how freely: that is for the importer to choose.
 _CARRIED = frozenset((

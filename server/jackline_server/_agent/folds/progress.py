@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from jackline_protocol import _entries as e
 
 from . import tokens
-from .loops import REMEMBERED, is_looping
+from .cycles import REMEMBERED, is_looping
 
 ENTRY_TYPES: dict[str, type[e.AgentEntry]] = {kind.__struct_config__.tag: kind for kind in get_args(e.AgentEntry)}
 _PREVIEW = 200

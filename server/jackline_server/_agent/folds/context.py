@@ -8,8 +8,8 @@ import msgspec
 
 from jackline_protocol import _entries as e
 
+from ..models.base import AssistantMessage, Message, ModelRequest, ToolMessage, ToolSpec, UserMessage
 from . import tokens
-from .models.base import AssistantMessage, Message, ModelRequest, ToolMessage, ToolSpec, UserMessage
 
 MESSAGE_TYPES = ("user", "assistant", "tool_result", "notice")
 

@@ -7,13 +7,13 @@ import trio
 
 from jackline_protocol import _entries as e
 
-from .calls import VERDICTS, ask
-from .decisions import Stop
-from .engine import Engine, EngineError, Turn
-from .execution import result_entry
-from .progress import typed
-from .recovery import gives_up
-from .work import Ended, Work
+from ..folds.progress import typed
+from ..folds.recovery import gives_up
+from ..folds.stops import Stop
+from ..loop.tool_batch import VERDICTS, ask
+from ..loop.tool_call import result_entry
+from ..work import Ended, Work
+from .turn import Engine, EngineError, Turn
 
 _NOT_RUN = "The server stopped before this call took effect."
 

@@ -9,13 +9,13 @@ import trio
 
 from jackline_protocol import _entries as e
 
-from .decisions import out_of_calls
-from .execution import Execution, result_entry
-from .progress import Call
-from .recovery import gives_up
-from .tools.base import ToolError
-from .tools.toolbox import ASK_HUMAN, NOBODY_TO_ASK
-from .work import Ended, Work
+from ..folds.progress import Call
+from ..folds.recovery import gives_up
+from ..folds.stops import out_of_calls
+from ..tools.base import ToolError
+from ..tools.toolbox import ASK_HUMAN, NOBODY_TO_ASK
+from ..work import Ended, Work
+from .tool_call import Execution, result_entry
 
 _PARALLEL = 8
 VERDICTS = {

@@ -9,13 +9,13 @@ import trio
 
 from jackline_protocol import _entries as e
 
-from .. import _telemetry
-from .._hosting.errors import log_failure
-from .._store.errors import StoreError
+from ... import _telemetry
+from ..._hosting.errors import log_failure
+from ..._store.errors import StoreError
+from ..models.base import ModelError, ModelRequest, Provider, Reply
+from ..transcript.pacing import Pacer
+from ..work import Work
 from .capture import Capture
-from .models.base import ModelError, ModelRequest, Provider, Reply
-from .pacing import Pacer
-from .work import Work
 
 _DRAFT_EVERY = 1.0  # seconds
 _DRAFT_GRID = 0.0625  # drafts that fall due together share a sync

@@ -11,16 +11,16 @@ from jackline_protocol._messages import Strict
 from jackline_protocol._ops import Op
 from jackline_protocol._services import TRANSCRIPT
 
-from .._hosting.caller import Caller
-from .._hosting.errors import ServiceError
-from .._hosting.service import Service, read
-from .._hosting.session import Session
-from .._hosting.state import State
-from .clipping import clipped
+from ..._hosting.caller import Caller
+from ..._hosting.errors import ServiceError
+from ..._hosting.service import Service, read
+from ..._hosting.session import Session
+from ..._hosting.state import State
+from ..folds.clipping import clipped
+from ..folds.progress import ENTRY_TYPES, Progress, typed
+from ..runtime import Runtime
+from ..settings import AgentSettings, in_force, on_the_wire
 from .live import Live
-from .progress import ENTRY_TYPES, Progress, typed
-from .runtime import Runtime
-from .settings import AgentSettings, in_force, on_the_wire
 
 _SHOWN = frozenset(ENTRY_TYPES) - {"draft", "preamble", "tool_intent"}
 _RECENT_ENTRIES = 100

@@ -14,7 +14,7 @@ import trio
 
 from jackline_protocol._entries import StopReason
 
-from ..engine import EngineError, Turn
+from ..turn import EngineError, Turn
 from .link import Link, Message, Refused
 from .updates import Updates
 

@@ -9,13 +9,13 @@ import trio
 
 from jackline_protocol import _entries as e
 
-from .. import _telemetry
-from .._hosting.errors import log_failure
-from .hooks import ToolUse
-from .progress import Call
-from .tools.base import CallContext, Outcome, ToolError, ToolResult, Verification
-from .tools.output import HeldOutput, Output, printable
-from .work import Work
+from ... import _telemetry
+from ..._hosting.errors import log_failure
+from ..folds.progress import Call
+from ..hooks import ToolUse
+from ..tools.base import CallContext, Outcome, ToolError, ToolResult, Verification
+from ..tools.output import HeldOutput, Output, printable
+from ..work import Work
 
 _SETTLE_TIMEOUT = 30.0
 _SETTLE_TIMEOUT_AFTER_ABORT = 3.0

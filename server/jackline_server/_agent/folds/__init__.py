@@ -1,0 +1,1 @@
+"""What is computed from the journal's entries, with no I/O."""

@@ -1,0 +1,1 @@
+"""The built-in agent: it calls a model, and runs the tools that the model asks for."""
