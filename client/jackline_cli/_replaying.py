@@ -34,10 +34,10 @@ class Layers:
 
 class _Stage(Server):
     def cast(self, model: RecordedModel | None, tools: RecordedTools) -> None:
-        runtime = self._runtime
+        runtime = self._assembly.runtime
         runtime.toolbox = tools
         if model is not None:
-            runtime._providers[runtime.settings.model or ""] = model
+            runtime.use_provider(model)
 
 
 async def replay(recording: Recorder, in_force: dict[str, Any], layers: Layers, folder: Path) -> list[dict[str, Any]]:

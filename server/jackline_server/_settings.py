@@ -1,7 +1,9 @@
 """Everything that can be set on a server."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
+import platformdirs
 from msgspec import Meta
 
 from ._agent.settings import AgentSettings
@@ -30,3 +32,7 @@ class Settings(AgentSettings, kw_only=True, frozen=True):
     otlp_endpoint: Annotated[str | None, about("Send OpenTelemetry spans to this OTLP/HTTP collector.")] = None
     offer_model: Annotated[list[str], about("Another PROVIDER:NAME for the list of models in Pi's client.")] = []
     probe: Annotated[bool, about("Also serve conformance.probe, for tests of the protocol.")] = False
+
+
+def data_folder(settings: Settings) -> Path:
+    return Path(settings.data or platformdirs.user_data_dir("jackline")).expanduser().absolute()

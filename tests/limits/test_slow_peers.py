@@ -77,7 +77,7 @@ async def test_history_is_not_built_for_a_peer_that_does_not_read(serve, connect
             await deaf.send(*requests)
             for _ in range(60):
                 await other.call(TRANSCRIPT, "entry", 1)
-            assert 0 < server._host.backlog.unsent < 500_000
+            assert 0 < server._serving.built.host.backlog.unsent < 500_000
             for request in requests:
                 assert (await deaf.result(request))["entries"]
 

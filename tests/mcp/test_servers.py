@@ -133,7 +133,7 @@ async def test_an_http_server_gets_its_headers_and_may_die_and_come_back(folder,
             assert lost["effectUnknown"] and "lost in mid-call" in lost["text"]
             assert down["text"].startswith("Not run") and not down["effectUnknown"]
             with over_http(env, first.port):
-                while session.server._runtime._mcp[0].problem:
+                while session.server._assembly.runtime._mcp[0].problem:
                     await trio.sleep(0.01)
                 await finish(session)
                 assert (await entries(session, "tool_result"))[-1]["text"] == "Echo: hi"

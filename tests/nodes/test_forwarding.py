@@ -107,7 +107,7 @@ async def test_a_slow_reader_is_resynced_and_a_removal_detaches(two_nodes):
     ):
         state = await slow.subscribe()
         await writer.call(PROBE, "stream", 2000, "x" * 1000)
-        assert nodes.front._host.backlog.unsent < 4 * 65536
+        assert nodes.front._serving.built.host.backlog.unsent < 4 * 65536
         await slow.until(lambda: len(state()["text"]) == 2_000_000)
         assert "replaced" in {update["type"] for update in slow.updates()}
         await writer.call(MANAGEMENT, "remove", "a")

@@ -11,6 +11,7 @@ from msgspec import Struct
 from jackline_server import Server, Service, Settings, ToolResult
 from jackline_server._agent.models.script import ScriptProvider
 from jackline_server._agent.tools.base import Tool
+from jackline_server._alone import accept_local
 
 from .network import ClientEnd, Link, ServerEnd
 
@@ -110,13 +111,17 @@ class Machine:
             link = self.links.pop()
             link.go_silent() if power_cut else link.close()
 
+    @property
+    def host(self):
+        return self.server._serving.built.host
+
     def open_link(self, **options):
-        if self.server is None or self.server._host.nursery.cancel_scope.cancel_called:
+        if self.server is None or self.host.nursery.cancel_scope.cancel_called:
             raise ConnectionRefusedError("the server is down")
         self._dialled += 1
         link = Link(self._history, self._dialled, **options)
         self.links.append(link)
-        self.server._accept(ServerEnd(link))
+        accept_local(self.host, ServerEnd(link))
         return link
 
     async def dial(self):
@@ -124,7 +129,7 @@ class Machine:
         return ClientEnd(self.open_link())
 
     def state_of(self, service):
-        services = self.server._host.services if service.startswith("pi.") else self.session._services
+        services = self.host.services if service.startswith("pi.") else self.session._services
         return services[service].states["state"].value
 
     async def affect(self, name):

@@ -13,7 +13,7 @@ import pytest
 import trio
 from trio._core import _run as scheduler
 
-from jackline_server import _server
+from jackline_server import _alone
 from jackline_server._agent import runtime
 from jackline_server._agent.loop import model_retries, preamble
 from jackline_server._agent.tools import toolbox
@@ -63,7 +63,7 @@ def deterministic(seed, history, machine):
         patch(preamble, "datetime", SimpleNamespace(date=SimpleNamespace(today=lambda: datetime.date(2023, 11, 14))))
 
         patch(preamble, "_project_notes", lambda workspace: "")
-        patch(_server, "end_marked", _no_processes)
+        patch(_alone, "end_marked", _no_processes)
         patch(runtime, "open_provider", lambda *_: machine.model)
         patch(toolbox, "builtin_tools", list)  # no seed can reach a file or a shell
         patch(toolbox, "_schema", _cached_schema)  # only for speed

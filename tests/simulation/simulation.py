@@ -103,9 +103,9 @@ async def _come_to_rest(history, machine, users):
 
 
 def _unrest(machine, users):
-    if machine.server is None or machine.server._host.draining or machine.session is None:
+    if machine.server is None or machine.host.draining or machine.session is None:
         return 7, "the server or its session did not come back"
-    if machine.server._host.changes_in_flight or any(link.holds_late_bytes for link in machine.links):
+    if machine.host.changes_in_flight or any(link.holds_late_bytes for link in machine.links):
         return 7, "a change never ended"
     if (machine.state_of(TRANSCRIPT) or {}).get("status") != "idle":
         return 6, "the session is stuck busy"

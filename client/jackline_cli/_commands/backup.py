@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from jackline_server._server import data_folder
+from jackline_server._settings import data_folder
 from jackline_server._store.backup import back_up
 from jackline_server._store.errors import StoreError
 

@@ -17,17 +17,18 @@ from .._connecting import NAME, connect, server_option
 from .._exits import Exit, Failure
 from .._journal import pages
 from .._places import default_socket
+from .._settings import config_option
 from .._terminal import note, one_line, print_json, print_table, printable
-
-_FILE = click.Path(path_type=Path)
 
 
 @click.command()
 @server_option
-@click.option("--config", type=_FILE, metavar="FILE", envvar="JACKLINE_CONFIG", help="The TOML file of settings.")
+@config_option
 @click.option("--offline", is_flag=True, help="Send the model nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-@click.option("--report", type=_FILE, metavar="FILE", help="Write a new JSON file to share, with no secrets.")
+@click.option(
+    "--report", type=click.Path(path_type=Path), metavar="FILE", help="Write a new JSON file to share, with no secrets."
+)
 @click.option("--with-session", metavar="ID", type=NAME, help="Put that session's whole conversation in the report.")
 def command(
     server: str | None, config: Path | None, offline: bool, as_json: bool, report: Path | None, with_session: str | None

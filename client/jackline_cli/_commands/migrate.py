@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from jackline_protocol._extras import needs_extra
-from jackline_server._server import data_folder
+from jackline_server._settings import data_folder
 from jackline_server._store.errors import StoreError
 
 from .._exits import Failure

@@ -12,7 +12,8 @@ import trio
 from click.shell_completion import CompletionItem
 from msgspec import inspect, structs
 
-from jackline_server import Server, Settings, StartError
+from jackline_server import Settings, StartError
+from jackline_server._command import CommandServer
 from jackline_server._network.descriptors import make_room_for
 from jackline_server._store.errors import StoreError
 
@@ -111,9 +112,7 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
         log.warning("%s", warning)
     make_room_for(loaded.settings.max_connections)
     try:
-        server = Server(_with_unix_socket(loaded.settings))
-        server._sources = loaded.sources
-        trio.run(_serve, server)
+        trio.run(_serve, CommandServer(_with_unix_socket(loaded.settings), loaded.sources))
     except* StartError as group:
         kind = _LoggedFailure if loaded.settings.log_format == "json" else Failure
         raise kind(name_sources(str(group.exceptions[0]), loaded)) from None
@@ -137,14 +136,14 @@ def _with_unix_socket(settings: Settings) -> Settings:
     return structs.replace(settings, listen=[*settings.listen, f"unix://{path}"])
 
 
-async def _offer_first_token(server: Server) -> None:
-    if not server._needs_token():
+async def _offer_first_token(server: CommandServer) -> None:
+    if not server.needs_token():
         return
-    consoles = server._consoles()
+    consoles = server.consoles()
     # The terminal of a container's first process is also that container's log.
     if sys.stdin.isatty() and sys.stdout.isatty() and os.getpid() != 1:
         try:
-            token = await server._make_owners_token()
+            token = await server.make_owners_token()
         except StoreError as error:
             log.warning("no token could be made: %s", error)
         else:
@@ -159,7 +158,7 @@ async def _offer_first_token(server: Server) -> None:
     log.warning("network addresses need a token, and there is none. To make one: %s", how)
 
 
-async def _serve(server: Server) -> None:
+async def _serve(server: CommandServer) -> None:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with trio.open_nursery() as nursery:
 

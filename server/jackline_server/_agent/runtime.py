@@ -94,6 +94,10 @@ class Runtime:
                 raise invalid(str(error)) from None
         return self._providers[model]
 
+    def use_provider(self, provider: Provider) -> None:
+        """In place of the server's own model."""
+        self._providers[self.settings.model or ""] = provider
+
     async def window(self, settings: AgentSettings) -> int | None:
         provider = self.provider(settings)
         if settings.context_window or not prices.may_be_listed(provider):

@@ -54,9 +54,12 @@ class NodeListener:
         address, self._sockets = tcp.bind(address, resources, behind_proxy=False)
         self.address = str(address)
 
-    def serve(self, host: Host, term: Term, registry: Registry) -> None:
-        """Forward `host`'s clients to other nodes, and accept theirs, for as long as it lives."""
-        host.forwarding = Forwarder(host, term, registry, self._settings.lease, self._trust)
+    def forwarder(self, host: Host, term: Term, registry: Registry) -> Forwarder:
+        """What takes `host`'s clients to other nodes."""
+        return Forwarder(host, term, registry, self._settings.lease, self._trust)
+
+    def serve(self, host: Host, term: Term) -> None:
+        """Accept the clients of other nodes, for as long as `host` lives."""
         lobby = Lobby(host.limits)
 
         def accept(accepted: SocketStream) -> None:

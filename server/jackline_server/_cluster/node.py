@@ -3,7 +3,6 @@
 import logging
 import os
 import tempfile
-from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -11,10 +10,13 @@ import trio
 
 from .._network.listener import ListenError
 from .._network.unix import unix_socket
-from .._settings import Settings
+from .._serving import Serving
 from .._store.errors import StoreError
 from .._store.postgres import PostgresDatabase
+from .claims import Claims
 from .forward_listener import NodeListener
+from .gates import admit, turn_away
+from .sharing import Sharing
 from .socket_names import new_socket_name
 from .term import Term, on_a_thread
 
@@ -25,25 +27,60 @@ _SHORT_PATH = 100  # bytes
 
 
 class Node:
-    def __init__(self, url: str, settings: Settings, folder: Path, resources: ExitStack) -> None:
+    server_id: str  # once it has joined
+
+    def __init__(self, url: str, serving: Serving, resources: ExitStack) -> None:
         self._url = url
-        self._lease = settings.lease
-        self.listener = NodeListener(settings, lambda: _socket_path(folder, resources), resources)
-        self.address = self.listener.address
+        self._serving = serving
+        self._assembly = assembly = serving.assembly
+        self._listener = NodeListener(assembly.settings, lambda: _socket_path(assembly.folder, resources), resources)
 
-    async def join(self) -> Term:
-        return Term(await on_a_thread(lambda: PostgresDatabase(self._url, self._lease)), self._lease, self.address)
+    async def join(self) -> None:
+        self._first_term = await self._new_term()
+        self.server_id = self._first_term.server_id
 
-    async def rejoin(self, server_id: str, stop: trio.Event, meanwhile: Callable[[], Awaitable[None]]) -> Term | None:
-        """Try until it works, or until `stop`."""
+    async def serve(self) -> None:
+        term: Term | None = self._first_term
+        while term is not None:
+            try:
+                async with term.held(), trio.open_nursery() as nursery:
+                    await self._serve_term(term, nursery)
+            except* StoreError:
+                if not self._serving.is_ready:
+                    raise
+            if self._serving.stop.is_set():
+                return
+            if self._assembly.acp is not None:
+                await self._assembly.acp.aclose()
+            term = await self._rejoin(term)
+
+    async def _serve_term(self, term: Term, nursery: trio.Nursery) -> None:
+        claims = await Claims.of(term)
+        self._assembly.runtime.mark = claims.mark
+        claims.forget = None if self._assembly.acp is None else self._assembly.acp.forget
+        _, host, registry, directory = await self._serving.build(term, claims, nursery)
+        sharing = Sharing(term, claims, host, registry, directory)
+        nursery.start_soon(sharing.run)
+        admit(host, sharing.catch_up, self._serving.entrances)
+        claims.forwarding = self._listener.forwarder(host, term, registry)
+        self._listener.serve(host, term)
+        log.info("joined the other nodes as node %d", term.epoch)
+        await self._serving.work_until_stopped()
+
+    async def _new_term(self) -> Term:
+        lease = self._assembly.settings.lease
+        return Term(await on_a_thread(lambda: PostgresDatabase(self._url, lease)), lease, self._listener.address)
+
+    async def _rejoin(self, ended: Term) -> Term | None:
+        """Try until it works, or until the server stops."""
         term, complaint = None, None
 
         async def try_to_join() -> None:
             nonlocal term, complaint
             while term is None:
                 try:
-                    joined = await self.join()
-                    if joined.server_id != server_id:
+                    joined = await self._new_term()
+                    if joined.server_id != self.server_id:
                         await joined.leave()
                         raise StoreError("the database now holds another server's store. Restart this node to use it.")
                     term = joined
@@ -54,9 +91,9 @@ class Node:
             nursery.cancel_scope.cancel()
 
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(meanwhile)
+            nursery.start_soon(turn_away, ended, self._assembly.settings, self._serving.entrances)
             nursery.start_soon(try_to_join)
-            await stop.wait()
+            await self._serving.stop.wait()
             nursery.cancel_scope.cancel()
         return term
 

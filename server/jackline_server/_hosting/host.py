@@ -9,7 +9,6 @@ from .changes import Changes
 from .limits import Limits
 from .members import Hosted, find_service
 from .outbox import Backlog
-from .remote import Forwarding
 from .service import Service
 from .session import ServiceFactory, Session
 from .tokens import Tokens
@@ -27,7 +26,6 @@ class Host:
         # Services that a session makes when they are first named. They do not see its opening.
         self.on_demand: dict[str, ServiceFactory] = {}
         self.decoding = trio.CapacityLimiter(1)  # more threads would only take turns from the event loop
-        self.forwarding: Forwarding | None = None  # only among several nodes
         self.connections = 0
         self.draining = False
         self.reaches_store: Callable[[], bool] = lambda: True

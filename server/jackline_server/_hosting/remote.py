@@ -1,11 +1,8 @@
 """What hosting needs of a session that another node owns."""
 
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from jackline_protocol._messages import Cancel, Request
-
-if TYPE_CHECKING:
-    from .caller import Caller
 
 
 class Remote(Protocol):
@@ -39,9 +36,3 @@ class Remote(Protocol):
         """The client has gone, and the owner is to act as if it had been its own."""
 
     async def closed(self) -> None: ...
-
-
-class Forwarding(Protocol):
-    async def attach(self, caller: "Caller", session_id: str) -> None: ...
-
-    def removed(self, session_id: str) -> None: ...

@@ -1,11 +1,21 @@
 """The right to open a session."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
+from .._hosting.caller import Caller
 from .._hosting.session import Session
 from .._store import journal
 from .._store.journal import SessionRow
 from .._store.store import Store
+
+
+class Forwarding(Protocol):
+    """The way to sessions that other nodes own."""
+
+    async def attach(self, caller: Caller, session_id: str) -> None: ...
+
+    def removed(self, session_id: str) -> None: ...
 
 
 class Ownership:
@@ -13,6 +23,7 @@ class Ownership:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.forwarding: Forwarding | None = None
 
     async def take(self, session_id: str) -> SessionRow | None:
         """None if there is no such session. Raises `OwnedElsewhere`."""

@@ -15,6 +15,7 @@ from .._hosting.service import Service, local, read, transactional
 from .._store import journal
 from .._store.journal import SessionRow
 from .lifecycle import Lifecycle
+from .ownership import Ownership
 from .uploads import Uploads
 
 _NO_CONTROLS = r"^[^\x00-\x1f\x7f-\x9f]*\Z"
@@ -61,8 +62,9 @@ _PLAIN, _NEW, _FIRST_PAGE = PlainSession(), NewSession(), Listing()
 class Management(Service):
     service_id = MANAGEMENT
 
-    def __init__(self, host: Host, lifecycle: Lifecycle) -> None:
+    def __init__(self, host: Host, lifecycle: Lifecycle, ownership: Ownership) -> None:
         self._host = host
+        self._ownership = ownership
         self._lifecycle = lifecycle
 
     @transactional
@@ -72,17 +74,17 @@ class Management(Service):
     @transactional
     async def remove(self, change: Change, session_id: str) -> None:
         self._lifecycle.remove(change, await self._lifecycle.find(session_id))
-        if (forwarding := self._host.forwarding) is not None:
+        if (forwarding := self._ownership.forwarding) is not None:
             change._afterwards.append(lambda: forwarding.removed(session_id))
 
     @local
     async def attach(self, caller: Caller, session_id: str) -> None:
         if self._host.draining:
             raise ServiceError("server_draining", "the server is stopping")
-        if self._host.forwarding is None:
+        if self._ownership.forwarding is None:
             caller.attach(await self._lifecycle.registry.open(session_id))
         else:
-            await self._host.forwarding.attach(caller, session_id)
+            await self._ownership.forwarding.attach(caller, session_id)
 
     @local
     def detach(self, caller: Caller) -> None:
