@@ -25,7 +25,7 @@ def prepare(folder: Path, script: Script | None) -> str | None:
 
 
 def server_in(folder: Path, script: Script | None, **options: Any) -> Server:
-    parts = {name: options.pop(name) for name in ("tools", "services", "hooks") if name in options}
+    parts = {name: options.pop(name) for name in ("tools", "services", "hooks", "engine") if name in options}
     defaults: dict[str, Any] = {
         "listen": [str(folder / "s.sock")],
         "data": str(folder / "data"),
@@ -87,7 +87,7 @@ class ServerThread:
 
         with ServerThread([{"text": "Hello"}]) as server, jackline.sync.connect(server.url) as client: ...
 
-    `script` is the scripted model's turns. `options` are fields of `Settings`, or `tools`, `services` and `hooks`.
+    `script` is the scripted model's turns. `options` are fields of `Settings`, or the keywords of `Server`.
     """
 
     url: str

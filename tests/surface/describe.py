@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import json
 import re
 import typing
 from pathlib import Path
@@ -12,27 +13,42 @@ import msgspec
 import jackline_server
 import jackline_web
 from jackline import _outbox
+from jackline_cli import _settings
+from jackline_cli._eval import tasks
 from jackline_cli._exits import Exit
 from jackline_cli._main import _jackline
 from jackline_cli._transfer import jsonl
 from jackline_protocol import _entries, _messages
+from jackline_server import _exporters
+from jackline_server._agent.models import script
 from jackline_server._hosting.members import methods_of
 from jackline_server._store import schema
 
+from .observed import observed
+
 MODULES = ("jackline", "jackline.events", "jackline.sync", "jackline_server", "jackline_protocol", "jackline_testing")
+# The other classes are handed to them.
+MADE_BY_USERS = (
+    "BlockingRelay", "ClientMessageDecoder", "FrameDecoder", "Hooks", "Relay", "Replica", "Server",
+    "ServerMessageDecoder", "ServerThread", "ServiceError", "State", "ToolResult", "Verification",
+)  # fmt: skip
 HEADER = """\
-# What Jackline promises to keep. Each line is a thing, and then its parts. `name=` may be left out.
+# What Jackline promises to keep. Each line is a thing, and then its parts.
 # A test compares this with the code. To add to it: python -m tests.surface.describe > tests/surface/surface.txt
 """
 
 
 def parameters(function):
-    marks = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
-    return [
-        marks.get(each.kind, "") + each.name + "=" * (each.default is not each.empty)
-        for each in inspect.signature(function).parameters.values()
+    """In order, as they are written, but without annotations. A coroutine function begins with `await`."""
+    signature = inspect.signature(function)
+    public = [
+        each.replace(annotation=each.empty)
+        for each in signature.parameters.values()
         if each.name not in ("self", "cls") and not each.name.startswith("_")
     ]
+    written = str(inspect.Signature(public))[1:-1].replace(", ", " ")
+    written = re.sub(r"=<.*?>|=TASK_STATUS_IGNORED", "=...", written)
+    return ["await"] * inspect.iscoroutinefunction(function) + written.removeprefix("/").split()
 
 
 def members(label, cls):
@@ -46,8 +62,8 @@ def members(label, cls):
     yield label, sorted(name for name in attributes - set(methods) if name[0] != "_")
     if issubclass(cls, BaseException):
         yield f"{label} is a", [base.__name__ for base in cls.__bases__]
-    if cls.__name__ in ("Server", "ServiceError", "State", "Hooks", "ToolResult", "ServerThread", "Relay"):
-        yield f"{label}()", parameters(cls)  # users make these; the others are handed to them
+    if cls.__name__ in MADE_BY_USERS:
+        yield f"{label}()", parameters(cls)
     for name, method in methods.items():
         yield f"{label}.{name}()", parameters(method)
 
@@ -65,9 +81,19 @@ def python_names():
 
 
 def javascript_names():
-    source = Path(jackline_web.__file__).with_name("client").joinpath("jackline.js").read_text()
-    listed = re.findall(r"\w+", " ".join(re.findall(r"^export \{(.*?)\}", source, re.M | re.S)))
-    yield "jackline.js", sorted(listed + re.findall(r"^export (?:async )?(?:function|class|const) (\w+)", source, re.M))
+    source = "".join(
+        (Path(jackline_web.__file__).parent / f"client/{name}.js").read_text()
+        for name in ("jackline", "session", "watch", "errors")
+    )
+    entry = source[: source.index("class ClientHandle")]
+    exported = re.findall(r"\w+", " ".join(re.findall(r"^export \{(.*?)\}", entry, re.M | re.S)))
+    yield "jackline.js", sorted(exported + re.findall(r"^export (?:async )?function (\w+)", entry, re.M))
+    options = re.search(r"const \{ (.*?), \.\.\.others \} = options", entry)[1]
+    yield "js connect()", options.replace(" = ", "=").split(", ")
+    for name, body in re.findall(r"^(?:export )?class (\w+).*?\n(.*?)^\}", source, re.M | re.S):
+        if name in (*exported, "ClientHandle", "Session", "Watch"):
+            found = re.findall(r"^  (?:async |get )?([a-z]\w*)\(|this\.([a-z]\w*) = ", body, re.M)
+            yield f"js {name.removesuffix('Handle')}", sorted({"".join(each) for each in found} - {"constructor"})
 
 
 def commands(label="jackline", command=_jackline):
@@ -81,8 +107,30 @@ def commands(label="jackline", command=_jackline):
 
 
 def settings():
-    for name in sorted(jackline_server.Settings.__struct_fields__):
-        yield f"setting {name}", []
+    for name, default in sorted(msgspec.to_builtins(jackline_server.Settings()).items()):
+        yield f"setting {name}", [json.dumps(default)]
+    yield "other variables", sorted(_settings._OTHER_VARIABLES)
+
+
+def keys(kind, path=""):
+    """The dotted path of each key that a msgspec type can hold. A `?` marks one that may be left out."""
+    kind = kind if isinstance(kind, msgspec.inspect.Type) else msgspec.inspect.type_info(kind)
+    for field in getattr(kind, "fields", ()):
+        name = f"{path}{field.encode_name}"
+        yield name + "?" * (not field.required)
+        yield from keys(field.type, f"{name}.")
+    for part in ("type", "item_type", "value_type"):
+        if hasattr(kind, part):
+            yield from keys(getattr(kind, part), path)
+    for member in getattr(kind, "types", ()):
+        yield from keys(member, path)
+
+
+def positional(arguments):
+    """On the wire an argument has a place, and no name."""
+    for place, field in enumerate(msgspec.inspect.type_info(arguments).fields, start=1):
+        yield f"{place}" + "?" * (not field.required)
+        yield from keys(field.type, f"{place}.")
 
 
 def server_source():
@@ -94,12 +142,19 @@ def services(parent=jackline_server.Service):
         if service.__module__.startswith("jackline_server.") and hasattr(service, "service_id"):
             states = re.findall(r"self\.([a-z]\w*)(?:: [^=\n]+)? = (?:State|Mirror)\(", inspect.getsource(service))
             yield f"service {service.service_id}", sorted([*methods_of(service), *states])
+            for name, method in methods_of(service).items():
+                yield f"service {service.service_id} {name}()", list(positional(method._arguments))
         yield from services(service)
 
 
 def error_codes():
     for code in sorted(set(re.findall(r'(?:ServiceError|WireError)\(\s*"([a-z_]+)"', server_source()))):
         yield f"error {code}", []
+
+
+def metrics():
+    for name, (_, labels) in sorted(_exporters._COUNTERS.items()):
+        yield f"metric jackline_{name}_total", labels
 
 
 def formats():
@@ -109,6 +164,11 @@ def formats():
     yield f"export {jsonl.TYPE} version", [str(jsonl.VERSION)]
     yield "exit status", [f"{each.name.lower()}={each.value}" for each in Exit]
     yield "stop reasons", sorted(typing.get_args(_entries.StopReason))
+    yield "script turn", list(keys(script._Turn))
+    yield "eval task", [key for key in keys(tasks.Spec) if key.count(".") < 2]
+    yield "eval task call", list(keys(tasks.Match))
+    yield "eval task guard", [key for key in keys(tasks.Guard) if "." not in key]
+    yield "eval task count", [key for key in keys(tasks.Tally) if "." not in key]
     for _, value in sorted(vars(_entries).items()):
         is_struct = isinstance(value, type) and issubclass(value, msgspec.Struct)
         if is_struct and value.__struct_config__.tag and not value.__subclasses__():
@@ -121,9 +181,11 @@ def describe():
         "JavaScript": javascript_names(),
         "The command": commands(),
         "Settings: each is also a flag, a JACKLINE_ variable and a key of the file": settings(),
-        "Services": sorted(services()),
+        "Services": sorted(services(), key=lambda line: line[0].split()),
         "Error codes": error_codes(),
         "Formats": formats(),
+        "Metrics, with their labels": metrics(),
+        "Keys of results, states and --json, as a scripted session gives them": observed(),
     }
     return HEADER + "".join(
         f"\n# {title}\n" + "".join(f"{thing}: {' '.join(parts)}".rstrip(": ") + "\n" for thing, parts in lines)

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import jackline.sync
 from jackline_cli._main import _jackline
 
-from .write_released import SCRIPT
+from .write_released import SCRIPT, in_node
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("released").iterdir()), ids=lambda path: path.name)
@@ -18,9 +18,15 @@ def release(request, folder):
     return shutil.copytree(request.param, folder / "release")
 
 
-@pytest.fixture
-def server(release, jackline_serve):
-    return jackline_serve(SCRIPT, data=str(release))
+@pytest.fixture(params=["sqlite", "postgres"])
+def server(request, release, jackline_serve):
+    if request.param == "sqlite":
+        return jackline_serve(SCRIPT, data=str(release))
+    postgres = request.getfixturevalue("postgres")
+    url = postgres.new_database()
+    with postgres.connect(url) as db:
+        db.execute((release / "postgres.sql").read_text())
+    return jackline_serve(SCRIPT, database=url)
 
 
 def journal(session):
@@ -55,6 +61,15 @@ def test_a_released_outbox_is_settled(release, server):
     with jackline.sync.connect(server.url, outbox=release / "outbox.jsonl") as client:
         fates = {each.args[0]["text"]: client.resolve(each).status for each in client.unknown_requests}
     assert fates == {"This arrived": "committed", "This did not": "not_committed"}
+
+
+@pytest.mark.skipif(shutil.which("node") is None, reason="needs Node")
+def test_a_released_browser_outbox_is_finished(release, jackline_serve):
+    url = jackline_serve(SCRIPT, data=str(release)).url
+    (run_id,) = in_node(url, release / "browser-outbox.json").split()
+    with jackline.sync.connect(url) as client:
+        entries = client.session("outbox").history(run_id=run_id).entries
+    assert "From a browser" in [each.get("text") for each in entries]
 
 
 def test_a_released_export_is_imported(release, jackline_serve):

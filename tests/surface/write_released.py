@@ -1,4 +1,4 @@
-"""Write a store, an outbox and an export for later versions to open: python -m tests.surface.write_released FOLDER
+"""Write stores, outboxes and an export for later versions to open: python -m tests.surface.write_released FOLDER
 
 Do it once for each release that changes a format, into a new folder under released/. The old ones never change.
 """
@@ -13,10 +13,29 @@ from pathlib import Path
 
 import jackline.sync
 from jackline_testing import BlockingRelay, ServerThread
+from tests.support.postgres import Postgres, find_programs
 
 HOME = Path("/tmp/jackline-released")  # sessions record their workspace, so its name says nothing of the writer
 WRITE = {"name": "write", "arguments": {"path": "note.txt", "content": "café\n"}}
 SCRIPT = [{"toolCalls": [WRITE]}, {"text": "Written."}, {"text": "A scripted answer.", "repeat": True}]
+
+
+def command(*words):
+    subprocess.run([sys.executable, "-m", "jackline_cli", *words], check=True)
+
+
+def in_node(url, *arguments):
+    program = Path(__file__).with_name("browser_outbox.mjs")
+    return subprocess.check_output(["node", program, url.removeprefix("unix://"), *arguments], text=True, timeout=60)
+
+
+def dump_from_postgres(data):
+    """Plain statements, which need no psql to load."""
+    with Postgres() as postgres:
+        url = postgres.new_database()
+        command("migrate", "--data", data, "--database", url)
+        dump = subprocess.check_output([find_programs() / "pg_dump", "--inserts", "--no-owner", url], text=True)
+    return "".join(f"{line}\n" for line in dump.split("\n") if line and not line.startswith(("--", "\\", "SET ")))
 
 
 def fill(server, target):
@@ -37,8 +56,9 @@ def fill(server, target):
             fault("prompt")
             with suppress(jackline.OutcomeUnknown):
                 client.session("outbox").prompt(text)
-    export = ["export", "notes", "--server", server.url, "-o", target / "export.jsonl"]
-    subprocess.run([sys.executable, "-m", "jackline_cli", *export], check=True)
+        relay.hold_request("prompt")
+        in_node(relay.url, target / "browser-outbox.json", "From a browser")
+    command("export", "notes", "--server", server.url, "-o", target / "export.jsonl")
     (target / "facts.json").write_text(json.dumps(facts, indent=2) + "\n")
 
 
@@ -54,6 +74,7 @@ def main(target):
         (store,) = (path for path in (HOME / "data").glob("*.*") if path.read_bytes().startswith(b"SQLite format"))
         with closing(sqlite3.connect(store)) as db:
             db.execute("VACUUM INTO ?", [str(target / store.name)])
+        (target / "postgres.sql").write_text(dump_from_postgres(HOME / "data"))
 
 
 if __name__ == "__main__":
