@@ -21,9 +21,9 @@ from .._hosting.service import Service, read, transactional
 from .._hosting.session import Session
 from .engines.turn import Engine
 from .folds import recovery, stops
-from .folds.progress import Input, typed
+from .folds.progress import Input, admission, typed
 from .loop import capture
-from .runner import Runner, admission
+from .runner import Runner
 from .runtime import Runtime
 from .settings import in_force, invalid, on_the_wire
 from .work import Work

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import trio
 
-from jackline_protocol._entries import AgentEntry, Entry
+from jackline_protocol._entries import AgentEntry, Entry, Queued
 
 from .._hosting.session import Session
-from .._store.errors import SessionGone, StoreError
+from .._store.errors import SessionGone, StoreAway, StoreError
 from .._store.journal import Page
 from .folds.context import MESSAGE_TYPES, Context
-from .folds.progress import Progress, Run, typed
+from .folds.progress import Input, Progress, Run, admission, typed
 from .folds.stops import ABORTED, Stop, out_of_time
 from .runtime import Runtime
 from .settings import AgentSettings
@@ -46,7 +46,7 @@ class Work:
         self._changed = trio.Event()
         self._scopes: dict[trio.CancelScope, bool] = {}  # whether a stopping server cuts each short
         self._started = 0.0  # moved later by each wait for a person
-        self._clock_runs = True
+        self._waiting_since: float | None = None
 
     @property
     def progress(self) -> Progress:
@@ -91,6 +91,13 @@ class Work:
             except StoreError:
                 await trio.sleep(_RETRY_STORE)
 
+    async def admit(self, queued: Input) -> None:
+        """Let an input that waited take effect."""
+        whole = await self.read(queued.entry)
+        assert isinstance(whole, Queued)
+        # It may have been withdrawn while it was read.
+        await self.commit(lambda: admission(whole) if queued in self.progress.queue else [])
+
     async def stop_listening(self) -> bool:
         """Refuse steering for this run from now on. False if some has arrived, so that the run must go on."""
         async with self.session.change():
@@ -99,13 +106,11 @@ class Work:
         return self.closing == self.run.id
 
     async def history(self, **query: Any) -> Page:
-        """`Session.history`, which waits for a database that is away. The node's lease bounds that wait."""
+        """`Session.history`, which waits for a store that is away."""
         while True:
             try:
                 return await self.session.history(**query)
-            except StoreError:
-                if not self.session._store.can_be_away:
-                    raise
+            except StoreAway:
                 await trio.sleep(_RETRY_STORE)
 
     async def read(self, entry_id: int) -> AgentEntry:
@@ -131,7 +136,8 @@ class Work:
     def interruption(self) -> Stop | None:
         if self.run.aborting:
             return ABORTED
-        return out_of_time(self.settings) if trio.current_time() >= self._deadline() else None
+        now = trio.current_time() if self._waiting_since is None else self._waiting_since
+        return out_of_time(self.settings) if now >= self._deadline() else None
 
     def check(self) -> None:
         if stop := self.interruption():
@@ -151,24 +157,17 @@ class Work:
                 del self._scopes[scope]
 
     async def wait_for_answer(self) -> None:
-        while self.run.question is not None:
-            if self.run.aborting or self.draining:
-                self.check()
-            since = trio.current_time()
-            try:
-                await self._changed.wait()
-            finally:
-                self._started += trio.current_time() - since
-
-    @contextmanager
-    def clock_stopped(self) -> Iterator[None]:
-        """For a wait for a person inside an interruptible step."""
-        self._clock_runs = False
-        self._interrupt()
+        """The run's clock stands still meanwhile."""
+        since = self._waiting_since = trio.current_time()
         try:
-            yield
+            self._interrupt()
+            while self.run.question is not None:
+                if self.run.aborting or self.draining:
+                    self.check()
+                await self._changed.wait()
         finally:
-            self._clock_runs = True
+            self._started += trio.current_time() - since
+            self._waiting_since = None
             self._interrupt()
 
     def _deadline(self) -> float:
@@ -181,6 +180,6 @@ class Work:
 
     def _interrupt(self) -> None:
         for scope, by_drain in self._scopes.items():
-            scope.deadline = self._deadline() if self._clock_runs else math.inf
+            scope.deadline = self._deadline() if self._waiting_since is None else math.inf
             if self.run.aborting or (by_drain and self.draining):
                 scope.cancel()

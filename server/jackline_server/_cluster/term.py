@@ -11,7 +11,7 @@ import trio
 
 from .._store import leases
 from .._store.connection import Connection, Job
-from .._store.errors import CommitUnknown, LeaseLost, StoreError
+from .._store.errors import CommitUnknown, LeaseLost, StoreAway, StoreError
 from .._store.postgres import PostgresDatabase
 from .._store.store import Store
 
@@ -24,8 +24,6 @@ _PARTING = 2.0
 
 
 class Term(Store):
-    can_be_away = True
-
     def __init__(self, database: PostgresDatabase, seconds: float, address: str) -> None:
         super().__init__(database)
         self.healthy = True  # the latest renewal reached the database
@@ -36,6 +34,13 @@ class Term(Store):
         self._address = address
         self._scope = trio.CancelScope()
         self._why = "its lease ran out"
+
+    async def read(self, job: Callable[[Connection], T]) -> T:
+        """Either the database comes back, or the lease ends."""
+        try:
+            return await super().read(job)
+        except StoreError as error:
+            raise StoreAway(*error.args) from error
 
     async def write(self, job: Callable[[Connection], T], then: Callable[[T], None] | None = None) -> T:
         try:

@@ -5,6 +5,10 @@ class StoreError(Exception):
     """The store could not do it, and nothing was written. The message holds no payload."""
 
 
+class StoreAway(StoreError):
+    """A read failed that may work later. Whoever waits for that is cancelled if the store is given up."""
+
+
 class CommitUnknown(StoreError):
     """A commit failed at a point where it may still have reached the disk."""
 

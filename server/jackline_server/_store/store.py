@@ -32,8 +32,6 @@ class _Waiter:
 class Store:
     """Each queued job has a task waiting on it, so the limits on calls bound the queues."""
 
-    can_be_away = False  # so that a read which failed may work later
-
     def __init__(self, database: Backend) -> None:
         self._database = database
         self.server_id, self.epoch, self.first_epoch = database.server_id, database.epoch, database.first_epoch

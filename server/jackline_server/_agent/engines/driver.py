@@ -10,15 +10,29 @@ from jackline_protocol import _entries as e
 from ..folds.progress import typed
 from ..folds.recovery import gives_up
 from ..folds.stops import Stop
-from ..loop.tool_batch import VERDICTS, ask
-from ..loop.tool_call import result_entry
+from ..questions import VERDICTS, ask_verdict, result_entry
 from ..work import Ended, Work
 from .turn import Engine, EngineError, Turn
 
 _NOT_RUN = "The server stopped before this call took effect."
 
 
-async def engine_turn(work: Work, engine: Engine, workspace: Path) -> None:
+async def drive(work: Work, engine: Engine, workspace: Path) -> Stop:
+    """Steering waits for the end of the engine's turn."""
+    if work.run.kind == "compact":
+        await work.record(e.Notice(kind="nothing_to_compact", text="This agent looks after its own context."))
+        return Stop("complete")
+    while True:
+        if work.run.finish != "stop":
+            await _take_turn(work, engine, workspace)
+        elif steering := work.progress.steering(work.run.id):
+            work.check()
+            await work.admit(steering[0])
+        else:
+            return Stop("complete")
+
+
+async def _take_turn(work: Work, engine: Engine, workspace: Path) -> None:
     """Have the latest message answered. Raises `Ended` unless the answer is complete."""
     if stop := gives_up(work.run):
         raise Ended(stop)
@@ -75,8 +89,7 @@ async def _settle(work: Work, turn: Turn) -> list[str]:
     for call in sorted(work.run.calls, key=lambda call: call.request.id != asked):
         request = call.request
         if call.started or call.answer is not None or call.request.id == asked:
-            text = f"The server stopped while {request.name} ran, so its effect is unknown. Did it take effect?"
-            answer = await ask(work, call, "verdict", text)  # an approval that is still open is waited for instead
+            answer = await ask_verdict(work, call)  # an approval that is still open is waited for instead
             decision, added = answer.decision, f" The user adds: {answer.text}" if answer.text else ""
         else:
             decision, added = "not_done", ""

@@ -15,7 +15,7 @@ from ..._hosting.errors import log_failure
 from ..folds.progress import Call, typed
 from ..folds.stops import Stop, out_of_calls
 from ..hooks import ToolUse
-from ..loop.tool_batch import ask
+from ..questions import READ_ONLY, ask, denial
 from ..tools.base import ToolError
 from ..tools.output import printable
 from ..transcript.pacing import Pacer
@@ -146,13 +146,12 @@ class Turn:
             self._granted.remove(same[0])
         elif work.settings.approve == "ask" and request.name not in work.progress.allowed_tools:
             try:
-                with work.clock_stopped():
-                    answer = await ask(work, call, "approval", f"Allow {request.name}?", preview)
+                answer = await ask(work, call, "approval", f"Allow {request.name}?", preview)
             except (Ended, Paused):  # the engine is being cancelled for the same reason
                 await trio.sleep_forever()
             if answer.decision == "deny":
-                return "The user denied this call" + (f": {answer.text}" if answer.text else ".")
-        return "Denied: this session may only read (approve is none)." if work.settings.approve == "none" else None
+                return denial(answer)
+        return READ_ONLY if work.settings.approve == "none" else None
 
     async def _leave(self, stop: Stop) -> None:
         """By cancellation, since a framework may catch what its tools raise."""

@@ -221,6 +221,14 @@ def _advance(run: Run, entry: e.AgentEntry, context_tokens: int) -> None:
             run.resumes += entry.kind == "recovered"
 
 
+def admission(queued: e.Queued) -> list[e.Entry]:
+    """The entries by which an input takes effect."""
+    if queued.kind == "compact":
+        return [e.RunStart(run_id=queued.run_id, kind="compact", instructions=queued.text)]
+    message = e.User(run_id=queued.run_id, input_id=queued.input_id, text=queued.text, images=queued.images)
+    return [message] if queued.kind == "steer" else [e.RunStart(run_id=queued.run_id), message]
+
+
 def _count_model_call(run: Run, entry: e.ModelCall, context_tokens: int) -> None:
     run.draft_id, run.draft = None, []
     run.worked_ms += entry.latency_ms

@@ -1,9 +1,7 @@
 """Giving each tool call of an answer exactly one result, in order."""
 
 import itertools
-import secrets
 from pathlib import Path
-from typing import Literal
 
 import trio
 
@@ -12,41 +10,16 @@ from jackline_protocol import _entries as e
 from ..folds.progress import Call
 from ..folds.recovery import gives_up
 from ..folds.stops import out_of_calls
+from ..questions import READ_ONLY, VERDICTS, ask, ask_verdict, denial, result_entry
 from ..tools.base import ToolError
 from ..tools.toolbox import ASK_HUMAN, NOBODY_TO_ASK
 from ..work import Ended, Work
-from .tool_call import Execution, result_entry
+from .tool_call import Execution
 
 _PARALLEL = 8
-VERDICTS = {
-    "done": "The server stopped during this call. The user checked and says that it took effect. Its output is lost.",
-    "go_on": "The server stopped during this call, and its effect is unknown. Check before you repeat it.",
-}
 
 
-async def ask(
-    work: Work, call: Call, kind: Literal["approval", "question", "verdict"], text: str, preview: str | None = None
-) -> e.Answer:
-    """A question that was asked before a restart is not asked again."""
-    if call.answer is None and work.run.question is None:
-        request = call.request
-        await work.record(
-            e.Question(
-                question_id=secrets.token_hex(6),
-                kind=kind,
-                call_id=request.id,
-                tool=request.name,
-                arguments=request.arguments,
-                text=text,
-                preview=preview,
-            )
-        )
-    await work.wait_for_answer()
-    assert call.answer is not None
-    return call.answer
-
-
-class Calls:
+class ToolBatches:
     def __init__(self, work: Work, workspace: Path, run_nursery: trio.Nursery) -> None:
         self._work = work
         self._toolbox = work.runtime.toolbox
@@ -104,12 +77,12 @@ class Calls:
             return
         answer = await ask(self._work, call, "approval", f"Allow {name}?", None if asked else await execution.preview())
         if answer.decision == "deny":
-            raise ToolError("The user denied this call" + (f": {answer.text}" if answer.text else "."))
+            raise ToolError(denial(answer))
         self._check_policy(execution)  # it may have changed while the question was open
 
     def _check_policy(self, execution: Execution) -> None:
         if self._work.settings.approve == "none" and execution.tool.risk != "read":
-            raise ToolError("Denied: this session may only read (approve is none).")
+            raise ToolError(READ_ONLY)
 
     async def _execute(self, batch: list[Execution | e.ToolEnd]) -> None:
         starting = [step.call.request for step in batch if isinstance(step, Execution)]
@@ -139,8 +112,7 @@ class Calls:
             outcome = await execution.settle()
         if outcome == "unknown":
             self._check()
-            text = f"The server stopped while {call.request.name} ran, so its effect is unknown. Did it take effect?"
-            answer = await ask(self._work, call, "verdict", text)
+            answer = await ask_verdict(work, call)
             outcome = answer.decision
             if outcome in VERDICTS:
                 note = VERDICTS[outcome] + (f" The user adds: {answer.text}" if answer.text else "")

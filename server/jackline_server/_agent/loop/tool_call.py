@@ -13,6 +13,7 @@ from ... import _telemetry
 from ..._hosting.errors import log_failure
 from ..folds.progress import Call
 from ..hooks import ToolUse
+from ..questions import result_entry
 from ..tools.base import CallContext, Outcome, ToolError, ToolResult, Verification
 from ..tools.output import HeldOutput, Output, printable
 from ..work import Work
@@ -23,14 +24,6 @@ _MAX_DIFF = 256 * 1024
 _MAX_NOTE = 2000
 _UNKNOWN = "Its effect is unknown."
 _WITHHELD = "[withheld by the server's hook]"
-
-
-def result_entry(call: Call, text: str, *, is_error: bool = True, effect_unknown: bool = False) -> e.ToolEnd:
-    """A result that comes from the loop or a person, not from the tool."""
-    request = call.request
-    return e.ToolEnd(
-        call_id=request.id, tool=request.name, text=printable(text), is_error=is_error, effect_unknown=effect_unknown
-    )
 
 
 class Execution:
