@@ -17,7 +17,7 @@ from jackline_server._doctor import Check, Description, describe
 from ._connecting import connect
 from ._credentials import given_ca
 from ._exits import Failure
-from ._settings import load_settings
+from ._local.settings import load_settings
 
 LAYERS = ("settings", "socket", "handshake", "token", "store", "credentials", "model", "tools", "cache")
 _PATIENCE = 10.0  # seconds

@@ -10,9 +10,9 @@ import click
 
 import jackline
 
-from ._background import ensure_background_server
 from ._credentials import credential_flags, credential_options, credentials
 from ._exits import Exit, Failure
+from ._local.background import ensure_background_server
 from ._terminal import note, printable
 
 Command = TypeVar("Command", bound=Callable[..., Any])

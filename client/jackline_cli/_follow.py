@@ -16,9 +16,9 @@ import jackline
 from jackline import events
 
 from ._connecting import command_line, telling_resolutions
+from ._display.printer import Printer
+from ._display.questions import DECISIONS, Decision, Question, Terminal, describe
 from ._exits import Exit, Failure
-from ._printer import Printer
-from ._questions import DECISIONS, Decision, Question, Terminal, describe
 from ._terminal import note, print_json
 
 T = TypeVar("T")

@@ -1,7 +1,7 @@
 import pytest
 
 from jackline_cli._chat.scrollback import Scrollback
-from jackline_cli._render import lines
+from jackline_cli._display.render import lines
 
 ANSWER = (
     "# Plan\nFirst\nline.\n\n1. a\n\n2. b\n\n```py\nx = 1\n\ny = 2\n```\n| a |\n|---|\n| 1 |\n\n> q\n\nEnd\n---\nBye"

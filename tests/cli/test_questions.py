@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from jackline_cli._questions import read_decision
+from jackline_cli._display.questions import read_decision
 from tests.cli.user import call, finish, read_until
 
 

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from jackline_cli._exits import Failure
-from jackline_cli._settings import load_settings
+from jackline_cli._local.settings import load_settings
 from jackline_server import Settings
 
 

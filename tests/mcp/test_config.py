@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from jackline_cli._settings import load_settings
+from jackline_cli._local.settings import load_settings
 from jackline_protocol import encode_cbor
 from jackline_server import Server, Settings, StartError
 from jackline_server._agent.mcp import config, naming

@@ -13,9 +13,9 @@ import msgspec
 import jackline_server
 import jackline_web
 from jackline import _outbox
-from jackline_cli import _settings
 from jackline_cli._eval import tasks
 from jackline_cli._exits import Exit
+from jackline_cli._local.settings import _OTHER_VARIABLES
 from jackline_cli._main import _jackline
 from jackline_cli._transfer import jsonl
 from jackline_protocol import _entries, _messages
@@ -109,7 +109,7 @@ def commands(label="jackline", command=_jackline):
 def settings():
     for name, default in sorted(msgspec.to_builtins(jackline_server.Settings()).items()):
         yield f"setting {name}", [json.dumps(default)]
-    yield "other variables", sorted(_settings._OTHER_VARIABLES)
+    yield "other variables", sorted(_OTHER_VARIABLES)
 
 
 def keys(kind, path=""):

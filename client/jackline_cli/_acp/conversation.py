@@ -16,8 +16,8 @@ from anyio.abc import TaskGroup
 import jackline
 from jackline import events
 
+from .._display.questions import DECISIONS, Decision, read_decision
 from .._journal import pages
-from .._questions import DECISIONS, Decision, read_decision
 from .content import fenced
 from .editor import Dismissed, Editor
 from .updates import Teller, ending, user_words

@@ -8,7 +8,7 @@ from acp import schema
 
 from jackline import events
 
-from .._questions import DECISIONS, Decision, describe
+from .._display.questions import DECISIONS, Decision, describe
 from .content import fenced
 from .updates import Teller, Update, aside
 

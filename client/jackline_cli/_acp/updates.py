@@ -9,7 +9,7 @@ from acp import schema
 
 from jackline import events
 
-from .._questions import detail
+from .._display.questions import detail
 from .._terminal import one_line
 from .content import changes, text_block, verbatim
 

@@ -15,10 +15,10 @@ from rich.text import Text
 
 import jackline
 
+from .._display.questions import DECISIONS, read_decision
+from .._display.render import lines, plain, row
 from .._exits import Failure
 from .._follow import SCRIPTED, first_of
-from .._questions import DECISIONS, read_decision
-from .._render import lines, plain, row
 from .._terminal import one_line
 from . import live, slash
 from .drafts import Drafts, Message, chat_folder, sessions_with_drafts

@@ -12,7 +12,7 @@ from typing import Literal
 
 import msgspec
 
-from .._places import state_folder
+from .._local.places import state_folder
 
 
 class Message(msgspec.Struct):

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from .._render import markdown, row, tool_output
+from .._display.render import markdown, row, tool_output
 from .._terminal import one_line
 from .scrollback import Json, Parts, Scrollback
 

@@ -13,7 +13,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.widgets import SearchToolbar, TextArea
 from rich.console import RenderableType
 
-from .._render import lines, plain
+from .._display.render import lines, plain
 
 _RESERVED_ROWS = 3
 

@@ -5,9 +5,9 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from .._printer import subject
-from .._questions import detail
-from .._render import finished_length, markdown, plain, quoted, row, tool_call, tool_result
+from .._display.printer import subject
+from .._display.questions import detail
+from .._display.render import finished_length, markdown, plain, quoted, row, tool_call, tool_result
 from .._terminal import one_line, printable
 
 Json = dict[str, Any]

@@ -7,7 +7,7 @@ from rich.table import Table
 
 import jackline
 
-from .._render import row
+from .._display.render import row
 from .live import cost
 from .screen import Screen
 from .scrollback import Json

@@ -8,9 +8,9 @@ import click
 import jackline
 from jackline_protocol._extras import needs_extra
 
-from .._background import warn_of_older_settings
 from .._connecting import NAME, server_option, talk, timeout_option
 from .._exits import Exit, Failure
+from .._local.background import warn_of_older_settings
 
 
 @click.command()

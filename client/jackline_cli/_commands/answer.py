@@ -3,9 +3,9 @@ import click
 import jackline
 
 from .._connecting import NAME, server_option, talk, timeout_option
+from .._display.questions import DECISIONS, Decision, Question, Terminal
 from .._exits import Exit, Failure
 from .._follow import Follower
-from .._questions import DECISIONS, Decision, Question, Terminal
 
 
 class _Decisions(click.Choice[str]):

@@ -9,12 +9,12 @@ import click
 
 import jackline
 
-from .._background import warn_of_older_settings
 from .._connecting import NAME, server_option, talk, telling_resolutions, timeout_option
+from .._display.questions import Terminal
 from .._exits import Exit, Failure
 from .._follow import Follower
+from .._local.background import warn_of_older_settings
 from .._prompt import read_prompt, uses_stdin
-from .._questions import Terminal
 from .._terminal import note
 
 _MAX_KEY_LENGTH = 200

@@ -8,7 +8,7 @@ from jackline_server._store.backup import back_up
 from jackline_server._store.errors import StoreError
 
 from .._exits import Failure
-from .._settings import config_option, load_settings
+from .._local.settings import config_option, load_settings
 from .._terminal import note
 
 

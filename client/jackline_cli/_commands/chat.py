@@ -6,11 +6,11 @@ import click
 
 import jackline
 
-from .._background import warn_of_older_settings
 from .._chat.conversation import TIMEOUT, Conversation
 from .._chat.drafts import open_drafts
 from .._connecting import NAME, command_line, server_option, talk
 from .._exits import Exit, Failure
+from .._local.background import warn_of_older_settings
 from .._terminal import note
 from .ask import current_folder, open_or_create
 

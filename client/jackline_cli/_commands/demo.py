@@ -12,8 +12,8 @@ import jackline
 from jackline import events
 from jackline_testing import Relay
 
-from .._background import spawn_server
 from .._exits import Failure
+from .._local.background import spawn_server
 from .._terminal import printable
 
 _PROMPT = "mean.py gives the wrong answer. Fix it."

@@ -16,8 +16,8 @@ from .._checkup import Checkup
 from .._connecting import NAME, connect, server_option
 from .._exits import Exit, Failure
 from .._journal import pages
-from .._places import default_socket
-from .._settings import config_option
+from .._local.places import default_socket
+from .._local.settings import config_option
 from .._terminal import note, one_line, print_json, print_table, printable
 
 

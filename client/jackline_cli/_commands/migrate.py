@@ -9,7 +9,7 @@ from jackline_server._settings import data_folder
 from jackline_server._store.errors import StoreError
 
 from .._exits import Failure
-from .._settings import config_option, load_settings
+from .._local.settings import config_option, load_settings
 from .._terminal import note
 
 

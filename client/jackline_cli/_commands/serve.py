@@ -18,9 +18,9 @@ from jackline_server._network.descriptors import make_room_for
 from jackline_server._store.errors import StoreError
 
 from .._exits import Exit, Failure
-from .._logs import log_to_stderr
-from .._places import default_socket
-from .._settings import SETTINGS, Setting, config_option, load_settings, name_sources
+from .._local.logs import log_to_stderr
+from .._local.places import default_socket
+from .._local.settings import SETTINGS, Setting, config_option, load_settings, name_sources
 from .._terminal import printable
 
 log = logging.getLogger("jackline")

@@ -4,9 +4,9 @@ from contextlib import suppress
 import click
 import psutil
 
-from .. import _places
-from .._background import background_lock, listener_pid
 from .._exits import Failure
+from .._local import places
+from .._local.background import background_lock, listener_pid
 from .._terminal import note
 
 _PATIENCE_SECONDS = 60
@@ -22,7 +22,7 @@ def command() -> None:
     Example:
       jackline stop
     """
-    path = _places.default_socket()
+    path = places.default_socket()
     with background_lock():
         pid = listener_pid(path)
         if pid is None:

@@ -8,8 +8,8 @@ import jackline
 from jackline_server._diagnosis.cost import Ledger
 from jackline_server._diagnosis.trace import Step, Tracer
 
-from .. import _trace_text as text
 from .._connecting import NAME, server_option, talk, timeout_option
+from .._display import trace_text as text
 from .._exits import Exit, Failure
 from .._journal import pages
 from .._terminal import note, print_json

@@ -13,7 +13,7 @@ from jackline_protocol._entries import StopReason
 from jackline_protocol._text import decode_saved_text
 from jackline_server import Settings
 
-from .._settings import parse_toml
+from .._local.settings import parse_toml
 
 _Count = Annotated[int, Meta(ge=0)]
 _Text = Annotated[str, Meta(pattern=r"\S")]

@@ -13,7 +13,7 @@ from rich.padding import Padding
 from rich.segment import Segment
 from rich.text import Text
 
-from ._terminal import one_line, printable
+from .._terminal import one_line, printable
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])  # rich would drop HTML unseen
 _CONSOLE = Console(force_terminal=True, markup=False, emoji=False, highlight=False)

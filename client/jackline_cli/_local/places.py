@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from ._exits import Failure
+from .._exits import Failure
 
 _MAX_SOCKET_PATH = 103  # the smaller of Linux's and macOS's
 

@@ -11,7 +11,7 @@ from jackline_protocol._entries import Usage
 from jackline_server._diagnosis.cost import Summary, Total, Turn
 from jackline_server._diagnosis.trace import Step
 
-from ._terminal import one_line, printable
+from .._terminal import one_line, printable
 
 _COLUMNS = "{:<24} {:>6} {:>12} {:>12} {:>10} {:>10}"
 COST_HEADING = _COLUMNS.format("", "calls", "tokens in", "of it cached", "out", "cost")

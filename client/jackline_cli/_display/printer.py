@@ -7,7 +7,7 @@ from typing import Any
 
 from jackline import events
 
-from ._terminal import note, one_line, printable
+from .._terminal import note, one_line, printable
 
 _NOTICE_WIDTH = 500
 
@@ -20,7 +20,7 @@ class Printer:
         self._thinking = False
         self._tools = None
         if os.isatty(2) and os.environ.get("TERM") != "dumb":
-            from ._progress import ToolProgress  # rich is slow to load, and a script has no use for it
+            from .tool_progress import ToolProgress  # rich is slow to load, and a script has no use for it
 
             self._tools = ToolProgress()
 

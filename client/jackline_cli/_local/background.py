@@ -14,10 +14,10 @@ from pathlib import Path
 from jackline_protocol import encode_client_message
 from jackline_protocol._messages import VERSION, ClientHello
 
-from . import _places
-from ._exits import Failure
-from ._platform import peer_pid
-from ._terminal import note
+from .._exits import Failure
+from .._terminal import note
+from . import places
+from .platform import peer_pid
 
 _START_SECONDS = 60
 _POLL_SECONDS = 0.02
@@ -27,10 +27,10 @@ _SETTING_PREFIXES = ("JACKLINE_", "OPENAI_", "ANTHROPIC_")
 
 def ensure_background_server() -> str:
     """The URL of the server on the user's default socket, started if none is there."""
-    path = _places.default_socket()
+    path = places.default_socket()
     with background_lock():
         if listener_pid(path) is None:
-            log = _places.state_folder() / "server.log"
+            log = places.state_folder() / "server.log"
             if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
                 log.replace(log.with_suffix(".old.log"))
             process = spawn_server(path, [], log, os.environ, detached=True)
@@ -43,27 +43,27 @@ def warn_of_older_settings() -> None:
     """A variable that is silently ignored could mean the wrong model, or tools run without approval."""
     with suppress(FileNotFoundError):
         pid, _, digest = _settings_mark().read_text().partition(" ")
-        if digest != _settings_digest() and pid == str(listener_pid(_places.default_socket())):
+        if digest != _settings_digest() and pid == str(listener_pid(places.default_socket())):
             note("The background server was started with other settings or keys. `jackline stop` makes yours apply.")
 
 
 def _settings_mark() -> Path:
-    return _places.state_folder() / "background.settings"
+    return places.state_folder() / "background.settings"
 
 
 def _settings_digest() -> str:
     variables = sorted(item for item in os.environ.items() if item[0].startswith(_SETTING_PREFIXES))
     digest = hashlib.sha256(ascii(variables).encode())
     with suppress(OSError):
-        digest.update(Path(os.environ.get("JACKLINE_CONFIG") or _places.config_file()).read_bytes())
+        digest.update(Path(os.environ.get("JACKLINE_CONFIG") or places.config_file()).read_bytes())
     return digest.hexdigest()
 
 
 @contextmanager
 def background_lock() -> Iterator[None]:
     """Held while the background server starts or stops, so that commands run together agree on one."""
-    _places.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(_places.state_folder() / "background.lock", "ab") as lock:
+    places.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(places.state_folder() / "background.lock", "ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 

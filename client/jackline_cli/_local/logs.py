@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from jackline_server._telemetry import log_fields
 
-from ._terminal import printable
+from .._terminal import printable
 
 
 class _Text(logging.Formatter):

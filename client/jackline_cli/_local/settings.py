@@ -17,8 +17,8 @@ from msgspec import inspect
 from jackline_protocol._text import decode_saved_text
 from jackline_server import Settings
 
-from . import _places
-from ._exits import Exit, Failure
+from .._exits import Exit, Failure
+from . import places
 
 _PATHS = ("data", "workspace", "allow_workspace", "tls_cert", "tls_key", "mcp_config")
 _OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER", "JACKLINE_TOKEN", "JACKLINE_CA", "JACKLINE_ALLOW_CLEARTEXT")
@@ -89,13 +89,13 @@ def load_settings(flags: Mapping[str, Any], environ: Mapping[str, str], config: 
         values[given.setting.name] = _convert(given)
         sources[given.setting.name] = given.source
     if not values.get("listen"):
-        values["listen"] = [f"unix://{_places.default_socket()}"]
+        values["listen"] = [f"unix://{places.default_socket()}"]
     return Loaded(Settings(**values), sources, list(_mistyped_variables(environ)))
 
 
 def name_sources(problem: str, loaded: Loaded) -> str:
     """Adds where to change each setting that `problem` is about, unless that is the command line."""
-    places = []
+    origins = []
     for name, source in loaded.sources.items():
         setting, value = SETTINGS[name], getattr(loaded.settings, name)
         if source in ("default", setting.flag) or source in problem or isinstance(setting.kind, inspect.LiteralType):
@@ -104,8 +104,8 @@ def name_sources(problem: str, loaded: Loaded) -> str:
         words = [re.sub("^(script:|unix://)", "", text) for text in texts]
         quoted = any(re.search(rf"(?<![\w/.-]){re.escape(word)}(?![\w/-])", problem) for word in words)
         if quoted or problem.startswith((f"{name}:", f"{name} must", f"{setting.flag} ")):
-            places.append(f"{name} is set in {source}")
-    return f"{problem} ({'; '.join(places)})" if places else problem
+            origins.append(f"{name} is set in {source}")
+    return f"{problem} ({'; '.join(origins)})" if origins else problem
 
 
 def _from_flags(flags: Mapping[str, Any]) -> Iterator[_Given]:
@@ -134,7 +134,7 @@ def _mistyped_variables(environ: Mapping[str, str]) -> Iterator[str]:
 
 
 def _from_file(named: Path | None) -> Iterator[_Given]:
-    path = named.expanduser() if named else _places.config_file()
+    path = named.expanduser() if named else places.config_file()
     try:
         table = parse_toml(decode_saved_text(path.read_bytes()))
     except OSError as error:

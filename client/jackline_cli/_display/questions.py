@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import anyio
 
-from ._terminal import note, one_line
+from .._terminal import note, one_line
 
 Question = dict[str, Any]  # a `question` entry
 

@@ -1,0 +1,1 @@
+"""Runs, traces and questions as a person sees them in a terminal."""

@@ -1,0 +1,1 @@
+"""The server on this machine: its settings, files, log and process."""
