@@ -58,7 +58,12 @@ def command() -> None:
 @click.option("--spawn", metavar="COMMAND", help="Start the server with this, so that cases can kill and restart it.")
 @credential_options
 def server(url: str, spawn: str | None, **options: Any) -> None:
-    """Test the server at URL. It gets new sessions and bad frames, so use one that is meant for tests."""
+    """Test the server at URL. It gets new sessions and bad frames, so use one that is meant for tests.
+
+    \b
+    Example:
+      jackline conformance server /tmp/test.sock --only server.handshake --html report.html
+    """
     run = partial(_server.run, url, spawn=None if spawn is None else _words(spawn), **_way_in(url))
     _test(Report("server", url), _server.CASES, run, options)
 
@@ -69,6 +74,10 @@ def client(adapter: tuple[str, ...], **options: Any) -> None:
     """Test the client whose adapter COMMAND starts. Quote the command, or put it after --.
 
     docs/client-adapter.md says how to write an adapter.
+
+    \b
+    Example:
+      jackline conformance client "python -m jackline_testing.adapter"
     """
     words = _words(adapter[0]) if len(adapter) == 1 else list(adapter)
     _test(Report("client", shlex.join(words)), _client.CASES, partial(_client.run, words), options)
@@ -77,7 +86,12 @@ def client(adapter: tuple[str, ...], **options: Any) -> None:
 @command.command("list", params=[*_SELECTING])
 @click.option("--json", "as_json", is_flag=True, help="Print an array.")
 def list_cases(only: Sequence[str], skip: Sequence[str], as_json: bool) -> None:
-    """List the cases: id, level, rule, profile and title."""
+    """List the cases: id, level, rule, profile and title.
+
+    \b
+    Example:
+      jackline conformance list --only server.receipts
+    """
     cases = _select([*_server.CASES, *_client.CASES], only, skip)
     if as_json:
         print_json(msgspec.to_builtins(cases))
@@ -90,7 +104,12 @@ def list_cases(only: Sequence[str], skip: Sequence[str], as_json: bool) -> None:
 @command.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 def export(folder: Path) -> None:
-    """Write the test vectors and the JSON Schemas to FOLDER."""
+    """Write the test vectors and the JSON Schemas to FOLDER.
+
+    \b
+    Example:
+      jackline conformance export vectors
+    """
     from .._schema import services_schema  # loads the server, which the other subcommands do without
 
     schemas = {"messages.schema.json": _export.messages_schema(), "services.schema.json": services_schema()}

@@ -53,7 +53,12 @@ def create(
     as_json: bool,
     timeout: float,
 ) -> None:
-    """Print a new token. It is shown only now, since the server keeps just its hash."""
+    """Print a new token. It is shown only now, since the server keeps just its hash.
+
+    \b
+    Example:
+      jackline token create --role viewer --expires 12h > token
+    """
     if link and as_json:
         raise click.UsageError("give --link or --json, not both")
     if principal is not None and not re.fullmatch(r"[\w.-]{1,64}", principal):
@@ -83,7 +88,12 @@ def create(
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON array.")
 @timeout_option
 def list_tokens(server: str | None, as_json: bool, timeout: float) -> None:
-    """List the valid tokens, oldest first."""
+    """List the valid tokens, oldest first.
+
+    \b
+    Example:
+      jackline token list --json
+    """
 
     async def show(client: jackline.Client) -> Exit:
         found = await client.call(ACCESS, "list", change=False)
@@ -103,7 +113,12 @@ def list_tokens(server: str | None, as_json: bool, timeout: float) -> None:
 @server_option
 @timeout_option
 def revoke(token_id: str, server: str | None, timeout: float) -> None:
-    """End a token, and the connections that use it. `list` shows the ids."""
+    """End a token, and the connections that use it. `list` shows the ids.
+
+    \b
+    Example:
+      jackline token revoke 3f9c2a71d0be
+    """
 
     async def end(client: jackline.Client) -> Exit:
         await client.call(ACCESS, "revoke", token_id)
