@@ -44,6 +44,20 @@ def test_keeping_line_ends_changes_nothing_else(old, new):
     assert keep_line_ends(old, with_lf(old)) == old
 
 
+@pytest.mark.parametrize("path", [".git/hooks/pre-commit", "sub/.GIT/config", "link/config", "sub/.git"])
+async def test_gits_own_files_are_refused(bench, path):
+    config = bench.file("config", b"a")
+    (bench.workspace / ".git").mkdir()
+    config = config.rename(bench.workspace / ".git/config")
+    (bench.workspace / "link").symlink_to(".git")
+    with pytest.raises(ToolError, match="git's own"):
+        await bench.call("write", path=path, content="b")
+    with pytest.raises(ToolError, match="git's own"):
+        await bench.call("edit", path=".git/config", oldText="a", newText="b")
+    assert [each.read_text() for each in config.parent.iterdir()] == ["a"]
+    await bench.call("write", path=".github/.gitignore", content="b")
+
+
 async def test_t3_a_new_file_is_valid_text_in_new_folders(bench):
     result = await bench.call("write", path="a/b/c", content="x\ud800\r\n")
     assert (bench.workspace / "a/b/c").read_bytes() == "x\ufffd\r\n".encode()

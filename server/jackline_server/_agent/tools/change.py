@@ -82,6 +82,9 @@ class ChangeTool(Tool[ChangeT]):
         before = _hash(data)
         if name.endswith("/"):
             raise ToolError(f"{name} names a directory, not a file")
+        if ".git" in (part.lower() for part in path.relative_to(context.workspace).parts):
+            # Git runs its hooks and what its config names, so leave to write would become leave to execute.
+            raise ToolError(f"{name} is git's own, and this tool does not change it; run git through bash")
         if before is not None:
             if context.seen_files.get(str(path), before) != before:
                 raise ToolError(f"{name} has changed since you last read or wrote it; read it again first")
