@@ -1,15 +1,51 @@
 """A restored dump. The model is scripted."""
 
 import subprocess
+from contextlib import closing
 
 import pytest
 
 import jackline
 from jackline_server._store import leases
+from jackline_server._store.errors import LeaseLost, StoreError
 from jackline_server._store.postgres import PostgresDatabase
 from tests.agent.helpers import calling, question
 from tests.support.postgres import find_programs
 from tests.support.servers import running_server
+
+
+def dump(url):
+    return subprocess.run(
+        [find_programs() / "pg_dump", "--clean", "--if-exists", url], capture_output=True, check=True
+    ).stdout
+
+
+def load(statements, url):
+    subprocess.run([find_programs() / "psql", url], input=statements, capture_output=True, check=True)
+
+
+@pytest.mark.parametrize(("cleared", "same_id"), [("id", False), ("place", True)])
+def test_a_loaded_dump_is_refused_until_someone_says_what_it_is(postgres, cleared, same_id):
+    url = postgres.new_database()
+    with closing(PostgresDatabase(url, 600)) as running:
+        load(dump(url), url)
+        [refusal] = running.run([], [lambda link: None])
+        assert isinstance(refusal, LeaseLost)
+    with pytest.raises(StoreError, match=f"UPDATE server SET {cleared} = NULL"):
+        PostgresDatabase(url)
+    with postgres.connect(url) as db:
+        db.execute(f"UPDATE server SET {cleared} = NULL")
+    for _ in range(2):
+        with closing(PostgresDatabase(url)) as node:
+            assert (node.server_id == running.server_id) == same_id
+
+
+def test_an_owner_who_is_no_superuser_can_be_a_node(postgres):
+    url = postgres.new_database()
+    with postgres.connect() as db:
+        db.execute(f"CREATE ROLE plain; ALTER DATABASE {url.rpartition('/')[2]} OWNER TO plain")
+    with closing(PostgresDatabase(f"{url}?options=-crole%3Dplain")) as node:
+        assert node.run([lambda link: link.execute("SHOW is_superuser").fetchone()], []) == [("off",)]
 
 
 @pytest.mark.parametrize("claimed", [False, True], ids=["at once", "after a node claimed it and ended"])
@@ -21,8 +57,7 @@ async def test_no_run_goes_on_in_a_restored_dump(folder, postgres, claimed):
             session = await client.create_session("s")
             await session.prompt("Go")
             await question(session)
-    dump = subprocess.run([find_programs() / "pg_dump", url], capture_output=True, check=True).stdout
-    subprocess.run([find_programs() / "psql", copy], input=dump, capture_output=True, check=True)
+    load(dump(url), copy)
     with postgres.connect(copy) as db:
         db.execute("UPDATE server SET id = NULL")
         if claimed:

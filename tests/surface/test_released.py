@@ -26,6 +26,7 @@ def server(request, release, jackline_serve):
     url = postgres.new_database()
     with postgres.connect(url) as db:
         db.execute((release / "postgres.sql").read_text())
+        db.execute("UPDATE public.server SET place = NULL")  # as the manual says for a store that was moved whole
     return jackline_serve(SCRIPT, database=url)
 
 

@@ -13,6 +13,7 @@ from . import leases
 from .connection import Job
 from .errors import CommitUnknown, LeaseLost, StoreError
 from .postgres_link import Link, Silence, setting_up
+from .postgres_schema import HERE
 
 T = TypeVar("T")
 
@@ -125,8 +126,8 @@ class PostgresDatabase:
             lock_timeout=self._idle + 2,
             statement_timeout=self._patience,
         )
-        if db.execute("SELECT id FROM server").fetchone() != (self.server_id,):
-            raise LeaseLost("the database now holds another server's store")
+        if db.execute(f"SELECT id, place = {HERE} FROM server").fetchone() != (self.server_id, True):
+            raise LeaseLost("the database now holds another server's store, or a copy of this one's")
         return db
 
     def _disconnect(self) -> None:

@@ -12,7 +12,7 @@ from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict
 
 from .errors import StoreError
-from .postgres_schema import migrate
+from .postgres_schema import migrate, refuse_a_copy
 
 _DEFAULTS = {"connect_timeout": "3", "application_name": "jackline", "keepalives_idle": "10"}
 _SET_UP_PATIENCE = 600.0  # a migration, or a whole store's copy, may be ahead of this one
@@ -106,6 +106,7 @@ def setting_up(url: str, idle: float) -> Iterator[Link]:
             link.configure(idle_in_transaction_session_timeout=idle, lock_timeout=0, statement_timeout=0)
             link.execute("BEGIN")
             migrate(link)
+            refuse_a_copy(link)
             yield link
         except psycopg.errors.DuplicateTable as error:
             reason = f"{error.diag.message_primary}. Give Jackline a database of its own"

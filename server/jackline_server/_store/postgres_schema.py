@@ -3,6 +3,14 @@
 from .connection import Connection, lock
 from .errors import StoreError
 
+# A dump is loaded into a new table, and so into another place. A standby and a physical backup keep the place.
+HERE = "(SELECT system_identifier || '/' || 'server'::regclass::oid FROM pg_control_system())"
+IS_A_COPY = (
+    "the database is a copy of the one that held this store. If it is a restored backup, it has forgotten later "
+    "receipts and needs a new serverId: run `UPDATE server SET id = NULL` in it. If the store was moved whole, with "
+    "every node stopped, as by pg_upgrade: run `UPDATE server SET place = NULL`."
+)
+
 # Step n turns version n into version n + 1. A released step never changes.
 MIGRATIONS: tuple[str, ...] = (
     """
@@ -10,7 +18,8 @@ MIGRATIONS: tuple[str, ...] = (
         id text,
         epoch bigint NOT NULL,        -- grows with each node
         first_epoch bigint NOT NULL,
-        store text NOT NULL           -- tells this database from another, even before it has an id
+        store text NOT NULL,          -- tells this database from another, even before it has an id
+        place text                    -- tells it from a copy of itself
     );
     INSERT INTO server VALUES (NULL, 0, 0, gen_random_uuid());
 
@@ -111,3 +120,10 @@ def migrate(db: Connection) -> None:
     for version in range(found, len(MIGRATIONS)):
         db.execute(MIGRATIONS[version])
         db.execute("INSERT INTO jackline_versions VALUES (?)", (version + 1,))
+
+
+def refuse_a_copy(db: Connection) -> None:
+    """Under the old id, a copy would deny the changes that it never saw, and their tools would run again."""
+    db.execute(f"UPDATE server SET place = {HERE} WHERE id IS NULL OR place IS NULL")
+    if not db.execute(f"SELECT place = {HERE} FROM server").fetchone()[0]:
+        raise StoreError(IS_A_COPY)
