@@ -42,7 +42,7 @@ WEIGHTS = {
     "database": 2,
 }
 _STORE_IS_AWAY = re.compile(
-    "until the store recovers|opening a session failed with (StoreError|LeaseLost|CommitUnknown)"
+    "until the store recovers|opening a session failed with (StoreError|StoreAway|LeaseLost|CommitUnknown)"
 )
 _HANDOVERS = """
     SELECT count(*) FROM entries this JOIN entries next ON next.incarnation = this.incarnation AND next.id = this.id + 1
