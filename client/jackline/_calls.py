@@ -46,10 +46,13 @@ _VAGUE_WITHOUT_RECEIPTS = frozenset({"cancelled", "internal_error"})
 class Calls:
     def __init__(self, context: Context, control: Channel, ledger: Ledger, *, resolving: bool) -> None:
         self._context = context
-        self._control = control
+        self.control = control
         self._ledger = ledger
         self._resolving = resolving
         self._lines = Lines()
+
+    def channel_to(self, session_id: str, incarnation: str | None = None) -> Channel:
+        return Channel(self._context, session_id, incarnation)
 
     async def call(
         self,
@@ -133,8 +136,8 @@ class Calls:
     async def _send_again(self, request: UnknownRequest) -> Any:
         send = partial(self.call, service=request.service, member=request.member, args=request.args, key=request.key)
         if request.session_id is None:
-            return await send(self._control)
-        channel = Channel(self._context, request.session_id, request.incarnation)
+            return await send(self.control)
+        channel = self.channel_to(request.session_id, request.incarnation)
         try:
             return await send(channel)
         finally:
@@ -156,7 +159,7 @@ class Calls:
         backoff = Backoff(self._context.random)
         while True:
             try:
-                answer = await self.read(self._control, RECEIPTS, "resolve", request.request_id)
+                answer = await self.read(self.control, RECEIPTS, "resolve", request.request_id)
             except (NotSent, ConnectionLost, ServerError) as error:
                 # Those would read as verdicts on the change itself.
                 raise OutcomeUnknown(request, self.resolve) from error

@@ -13,12 +13,12 @@ from jackline_protocol._services import DIRECTORY, MANAGEMENT, SESSIONS
 
 from ._arguments import given, wire_settings
 from ._calls import Calls
-from ._channel import Channel, incarnation_of
+from ._channel import Channel
 from ._context import Context
 from ._errors import Closed, ConnectError, parse_result
 from ._outbox import Outbox
 from ._records import Access, ConnectionState, Evidence, Receipt, Record, SessionInfo, UnknownRequest
-from ._session import Session
+from ._session import Session, just_created
 from ._subscription import Subscription
 from ._transport import Address, Trust, connector_for, describe_address
 from ._unknown import Ledger
@@ -126,17 +126,17 @@ class Client:
         """Create a session, with settings such as `workspace=` or `max_turns=`. A change."""
         options = given(id=id, name=name, settings=wire_settings(given(**settings)) or None)
         plain = SESSIONS not in self._context.services and options.keys() <= {"id"}
-        return self._adopt(await self.call(MANAGEMENT if plain else SESSIONS, "create", options, key=key))
+        return just_created(self._calls, await self.call(MANAGEMENT if plain else SESSIONS, "create", options, key=key))
 
     async def session(self, id: str) -> Session:
         """Open a session that exists; else `ServerError` with the code `session_not_found`. A read."""
-        channel = Channel(self._context, id)
+        channel = self._calls.channel_to(id)
         try:
             await self._calls.connected(channel)
         except BaseException:
             channel.close(Closed("the session was closed"))
             raise
-        return Session(self, channel, id)
+        return Session(self._calls, channel, id)
 
     async def sessions(self, *, limit: int | None = None) -> list[SessionInfo]:
         """The server's sessions, newest first. A read."""
@@ -188,11 +188,6 @@ class Client:
     def forget(self, request: UnknownRequest) -> None:
         """Take a request off `unknown_requests` and out of the outbox, because you have settled it yourself."""
         self._ledger.settle(request.request_id)
-
-    def _adopt(self, created: Any) -> Session:
-        # It attaches at its first use. A failure to attach here would pass for a failure to create.
-        info = parse_result(created, SessionInfo)
-        return Session(self, Channel(self._context, info.session_id, incarnation_of(info)), info.session_id)
 
     async def _open(self, where: str) -> None:
         try:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import AsyncIterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 import anyio.lowlevel
@@ -10,13 +10,11 @@ import anyio.lowlevel
 from jackline_protocol._services import AGENT, TRANSCRIPT
 
 from ._arguments import ImageSource, given, wire_input
+from ._attached import Attached
 from ._errors import parse_result
 from ._narrator import NEEDED_WHOLE, Narrator
 from ._records import Page, RunResult
 from .events import Event, Finished
-
-if TYPE_CHECKING:
-    from ._session import Session
 
 _DRAFT_INTERVAL = 1.0  # the server stores drafts no more often
 
@@ -24,7 +22,7 @@ _DRAFT_INTERVAL = 1.0  # the server stores drafts no more often
 class Run:
     """A run belongs to the server. It goes on whatever happens to this object, its link or its program."""
 
-    def __init__(self, session: "Session", run_id: str) -> None:
+    def __init__(self, session: Attached, run_id: str) -> None:
         self._session = session
         self._id = run_id
 
@@ -46,7 +44,7 @@ class Run:
         """Wait, through any outage, until the run ends. Cancelling it does not stop the run."""
         version, asked_at = 0, None
         while True:
-            version, state = await self._session._transcript_after(version)
+            version, state = await self._session.transcript_after(version)
             unfinished = [state["run"], *(item for item in state["queue"] if item["kind"] != "steer")]
             if state["lastEntry"] == asked_at or any(item and item["runId"] == self._id for item in unfinished):
                 continue
@@ -56,20 +54,19 @@ class Run:
 
     async def status(self) -> RunResult:
         """Where the run stands now. A read."""
-        session = self._session
-        return _result(await session._calls.read(session._channel, AGENT, "run", self._id))
+        return _result(await self._session.read(AGENT, "run", self._id))
 
     async def abort(self, *, key: str | None = None) -> None:
         """Stop the run, or drop it from the queue. `wait` tells how it ended. A change."""
-        await self._session.call(AGENT, "abort", self._id, key=key)
+        await self._session.change(AGENT, "abort", self._id, key=key)
 
     async def steer(self, text: str, *, images: Sequence[ImageSource] = (), key: str | None = None) -> str:
         """Add words for the model's next turn; `run_ended` if too late. Returns the id for `withdraw`. A change."""
         steering = {"runId": self._id, **wire_input(text, images)}
-        return str((await self._session.call(AGENT, "steer", steering, key=key))["inputId"])
+        return str((await self._session.change(AGENT, "steer", steering, key=key))["inputId"])
 
     async def _ask_patiently(self) -> RunResult:
-        return _result(await self._session._read_patiently(AGENT, "run", self._id))
+        return _result(await self._session.read(AGENT, "run", self._id, patient=True))
 
 
 def _result(answer: Any) -> RunResult:
@@ -103,7 +100,7 @@ class _Events(AsyncIterator[Event]):
         return narrator.events.popleft()
 
     async def _advance(self) -> None:
-        version, state = await self._session._transcript_after(self._version)
+        version, state = await self._session.transcript_after(self._version)
         if not self._exists:
             if not any(map(self._is_ours, state["entries"])):
                 await self._run._ask_patiently()
@@ -129,7 +126,7 @@ class _Events(AsyncIterator[Event]):
                 break
             if entry["id"] > self._cursor and self._is_ours(entry):
                 if entry.get("clipped") and entry["type"] in NEEDED_WHOLE:
-                    entry = await self._session._read_patiently(TRANSCRIPT, "entry", entry["id"])
+                    entry = await self._session.read(TRANSCRIPT, "entry", entry["id"], patient=True)
                 self._narrator.entry(entry, state)
                 self._cursor = entry["id"]
         if not more:
@@ -144,7 +141,7 @@ class _Events(AsyncIterator[Event]):
             more = self._narrator.drafts(draft_id, page.entries) and page.more
 
     async def _history(self, **query: Any) -> Page:
-        answer = await self._session._read_patiently(TRANSCRIPT, "history", {"runId": self._run.id, **query})
+        answer = await self._session.read(TRANSCRIPT, "history", {"runId": self._run.id, **query}, patient=True)
         return parse_result(answer, Page)
 
     def _is_ours(self, entry: dict[str, Any]) -> bool:

@@ -1,32 +1,36 @@
 """One session on a server."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from jackline_protocol._services import AGENT, SESSIONS, TRANSCRIPT
 from jackline_protocol._text import clean_text
 
 from ._arguments import ImageSource, given, wire_input, wire_settings
-from ._channel import Channel
+from ._attached import Attached
+from ._calls import Calls
+from ._channel import Channel, incarnation_of
 from ._errors import Closed, parse_result
-from ._records import ConnectionState, Page
+from ._records import ConnectionState, Page, SessionInfo
 from ._run import Run
 from ._subscription import Subscription
 from ._watch import Watch
 
-if TYPE_CHECKING:
-    from ._client import Client
+
+def just_created(calls: Calls, answer: Any) -> "Session":
+    """It attaches at its first use. A failure to attach here would pass for a failure to create."""
+    info = parse_result(answer, SessionInfo)
+    return Session(calls, calls.channel_to(info.session_id, incarnation_of(info)), info.session_id)
 
 
 class Session:
     """A session, with a link of its own until it or its client is closed. Cancellation is as for `Client`."""
 
-    def __init__(self, client: "Client", channel: Channel, session_id: str) -> None:
-        self._client = client
-        self._calls = client._calls
+    def __init__(self, calls: Calls, channel: Channel, session_id: str) -> None:
+        self._calls = calls
         self._channel = channel
         self._id = session_id
-        self._followed: Subscription | None = None
+        self._attached = Attached(calls, channel)
 
     def __repr__(self) -> str:
         return f"<Session {self._id}>"
@@ -50,7 +54,7 @@ class Session:
 
     def run(self, run_id: str) -> Run:
         """A run of this session, however old. An id that does not exist fails at first use, with `run_not_found`."""
-        return Run(self, run_id)
+        return Run(self._attached, run_id)
 
     async def transcript(self) -> Subscription:
         """Follow the status, the recent entries, the partial answer, the queue and the open questions. A read."""
@@ -67,11 +71,11 @@ class Session:
     ) -> Page:
         """The newest entries, or those that follow `after`. With `whole`, every type and none shortened. A read."""
         query = given(before=before, after=after, runId=run_id, limit=limit, whole=whole or None)
-        return parse_result(await self._calls.read(self._channel, TRANSCRIPT, "history", query), Page)
+        return parse_result(await self._attached.read(TRANSCRIPT, "history", query), Page)
 
     async def entry(self, id: int) -> dict[str, Any]:
         """One entry in full. A read."""
-        return parse_result(await self._calls.read(self._channel, TRANSCRIPT, "entry", id), dict)
+        return parse_result(await self._attached.read(TRANSCRIPT, "entry", id), dict)
 
     async def answer(self, question_id: str, decision: str, text: str | None = None, *, key: str | None = None) -> None:
         """Answer what a run waits for. If someone else was first, `question_closed`. A change.
@@ -98,7 +102,7 @@ class Session:
     ) -> "Session":
         """A new session with this one's history, up to the entry `at` or else all of it. A change."""
         fork = given(sessionId=self._id, id=id, at=at, name=name)
-        return self._client._adopt(await self._client.call(SESSIONS, "fork", fork, key=key))
+        return just_created(self._calls, await self._calls.call(self._calls.control, SESSIONS, "fork", [fork], key=key))
 
     async def call(self, service: str, member: str, *args: Any, change: bool = True, key: str | None = None) -> Any:
         """Call a method of one of the session's services. It is a change unless `change=False` says it only reads."""
@@ -118,19 +122,3 @@ class Session:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
-
-    async def _read_patiently(self, service: str, member: str, *args: Any) -> Any:
-        return await self._calls.read(self._channel, service, member, *args, patient=True)
-
-    async def _transcript_after(self, version: int) -> tuple[int, dict[str, Any]]:
-        """The next state of the transcript. All runs share one subscription, so a dropped loop leaves nothing."""
-        while True:
-            if self._followed is None:
-                self._channel.usable()
-                self._followed = self._channel.subscriptions.add(TRANSCRIPT, "state", False)
-            followed = self._followed
-            if not await followed._newer_than(version):
-                raise Closed("the session was closed")
-            version = followed._version
-            if followed.value is not None:
-                return version, followed.value
