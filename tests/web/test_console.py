@@ -265,6 +265,10 @@ def test_the_timeline_draws_each_turn_and_follows_the_run(site, visit):
     page.get_by_role("button", name="Turn 1, step 2").click()
     expect(page.get_by_text("600 in (500 cached), 7 out")).to_be_visible()
     expect(page.locator(".usage")).to_contain_text("1.8K in, 14 out")
+    bars.first.focus()
+    session.prompt("More").wait()
+    expect(bars).to_have_count(4)
+    expect(bars.first).to_be_focused()
 
 
 def test_the_embedding_example_chats_from_its_own_origin_and_survives_a_reload(context, folder, jackline_serve):

@@ -1,6 +1,6 @@
 // A session's trace: a bar for what each model call cost, and a row for each step.
 
-import { fill, h, setText } from "./dom.js";
+import { h, setText } from "./dom.js";
 import { duration, explain, usageLine } from "./format.js";
 import { Steps } from "./steps.js";
 
@@ -19,6 +19,8 @@ export class Timeline {
   #steps = new Steps();
   /** @type {Map<number, {shown: string, row: HTMLElement, details: HTMLDetailsElement}>} */
   #rows = new Map();
+  /** @type {Map<number, HTMLElement>} Kept between drawings: a new bar would lose the focus, and a click under way. */
+  #bars = new Map();
   #read = 0;
   #wanted = 0;
   #loading = false;
@@ -72,8 +74,10 @@ export class Timeline {
       details.open = old?.details.open ?? false;
       const ending = step.stop && h("p", { class: step.stop === "complete" ? "note" : "note bad" }, `Run ended: ${step.stop}`);
       const row = h("div", {}, step.prompt && h("p", { class: "asked" }, step.prompt), details, ending);
+      const focused = old?.row.contains(document.activeElement);
       if (old) old.row.replaceWith(row);
       else this.#list.append(row);
+      if (focused) details.querySelector("summary")?.focus({ preventScroll: true });
       this.#rows.set(step.number, { shown, row, details });
     }
   }
@@ -83,22 +87,32 @@ export class Timeline {
     const priced = calls.some(({ usage }) => usage?.cost) && calls.every(({ usage }) => usage?.cost !== null);
     const size = (/** @type {Step} */ { usage }) => (!usage ? 0 : priced ? (usage.cost ?? 0) : usage.input + usage.output);
     const most = Math.max(0, ...calls.map(size));
-    const bars = calls.map((step) => {
-      const label = `Turn ${step.turn}, step ${step.number}: ${spending(step)}`;
-      const kind = step.kind === "failed attempt" ? "wasted" : step.kind === "compaction" ? "summary" : "";
-      const bar = h("button", { type: "button", class: kind, title: label, "aria-label": label });
+    for (const [number, bar] of this.#bars) {
+      if (number >= (calls[0]?.number ?? Infinity)) break;
+      bar.remove();
+      this.#bars.delete(number);
+    }
+    for (const step of calls) {
+      const bar = this.#bars.get(step.number) ?? this.#addBar(step);
       bar.style.height = `${(100 * size(step)) / (most || 1)}%`;
-      bar.addEventListener("click", () => {
-        const details = this.#rows.get(step.number)?.details;
-        details?.toggleAttribute("open", true);
-        details?.querySelector("summary")?.focus();
-      });
-      return bar;
-    });
-    fill(this.#chart, bars);
+    }
     this.#chart.hidden = this.#legend.hidden = !calls.length;
     setText(this.#title, priced ? "Cost per turn" : "Tokens per turn");
     setText(this.#legend, `Tallest: ${priced ? dollars(most) : `${most.toLocaleString("en")} tokens`}. Red is a failed attempt, amber a compaction.`);
+  }
+
+  /** @param {Step} step */
+  #addBar(step) {
+    const label = `Turn ${step.turn}, step ${step.number}: ${spending(step)}`;
+    const kind = step.kind === "failed attempt" ? "wasted" : step.kind === "compaction" ? "summary" : "";
+    const bar = h("button", { type: "button", class: kind, title: label, "aria-label": label });
+    bar.addEventListener("click", () => {
+      const details = this.#rows.get(step.number)?.details;
+      details?.toggleAttribute("open", true);
+      details?.querySelector("summary")?.focus();
+    });
+    this.#bars.set(step.number, bar);
+    return this.#chart.appendChild(bar);
   }
 }
 
