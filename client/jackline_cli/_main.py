@@ -1,5 +1,6 @@
 """The table of subcommands. Each is imported only when it is run."""
 
+import gc
 import importlib
 import io
 import os
@@ -102,6 +103,9 @@ def _jackline() -> None:
       jackline demo
       jackline ask "Fix the failing test"
     """
+    if not gc.isenabled():  # by `main`, until the subcommand is imported
+        gc.freeze()
+        gc.enable()
 
 
 def _discard_output() -> None:
@@ -119,6 +123,7 @@ def _fill_closed_streams() -> None:
 def main() -> None:
     if sys.platform == "win32":
         sys.exit("The jackline command needs Linux or macOS. On Windows, run it in WSL, or use the Python client.")
+    gc.disable()  # imports make many objects and little garbage: searching them slows the start and the exit
     _fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a model writes characters that the locale may lack
