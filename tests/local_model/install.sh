@@ -18,7 +18,8 @@ if ! "$cache/llama/bin/llama-server" --version >/dev/null 2>&1; then
     micromamba create -q -y -p "$cache/llama" -c conda-forge 'llama.cpp=*=cpu*' || fail "cannot install llama.cpp"
 fi
 
-if [ ! -f "$cache/smol.gguf" ]; then
+converter=$(cksum <"$here/to_gguf.py")
+if [ ! -f "$cache/smol.gguf" ] || [ "$converter" != "$(cat "$cache/smol.made-by" 2>/dev/null)" ]; then
     python=$cache/convert/bin/python
     python3 -m venv "$cache/convert" && "$python" -m pip install -q gguf numpy huggingface_hub ||
         fail "cannot install the converter's packages"
@@ -49,6 +50,7 @@ PYTHON
     # Renamed last, so that a file cut short is never taken for a model.
     "$python" "$here/to_gguf.py" "$repo" "$cache/smol.gguf.part" && mv "$cache/smol.gguf.part" "$cache/smol.gguf" ||
         fail "cannot convert $repo"
+    echo "$converter" >"$cache/smol.made-by"
 fi
 
 echo "JACKLINE_TEST_LLAMA=$cache/llama/bin/llama-server"

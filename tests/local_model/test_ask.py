@@ -8,7 +8,7 @@ from tests.local_model.llama import llama_url  # noqa: F401
 
 
 def test_ask_streams_an_answer_from_a_real_model(user, llama_url):  # noqa: F811
-    user.env |= {"JACKLINE_MODEL": "openai:smol", "JACKLINE_BASE_URL": llama_url, "JACKLINE_MAX_OUTPUT_TOKENS": "40"}
+    user.env |= {"JACKLINE_MODEL": "openai:smol", "JACKLINE_BASE_URL": llama_url, "JACKLINE_MAX_OUTPUT_TOKENS": "20"}
     command = ["ask", "--key", "story", "--approve", "none", "Tell me a story about the sea."]
     ask = user.start(*command)
     pieces = list(iter(lambda: os.read(ask.stdout.fileno(), 65536), b""))

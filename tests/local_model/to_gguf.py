@@ -1,4 +1,4 @@
-"""Converts SmolLM2's safetensors to a 16-bit GGUF file without torch. Usage: to_gguf.py REPO OUT"""
+"""Converts SmolLM2's safetensors to an 8-bit GGUF file without torch. Usage: to_gguf.py REPO OUT"""
 
 import json
 import struct
@@ -25,7 +25,8 @@ writer.add_head_count(heads)
 writer.add_head_count_kv(kv_heads)
 writer.add_rope_freq_base(config["rope_theta"])
 writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
+writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
 
 vocabulary = sorted(tokenizer["model"]["vocab"], key=tokenizer["model"]["vocab"].get)
 special = {token["content"] for token in tokenizer["added_tokens"]}
@@ -54,9 +55,9 @@ for name, entry in header.items():
     # llama.cpp expects the rotary halves of each head interleaved.
     if count := (heads if "q_proj" in name else kv_heads if "k_proj" in name else 0):
         tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
-    writer.add_tensor(
-        names.get_name(name, try_suffixes=(".weight",)), tensor if tensor.ndim == 1 else tensor.astype(np.float16)
-    )
+    # Not 16 bits: conda-forge's build converts those one number at a time.
+    kind = gguf.GGMLQuantizationType.F32 if tensor.ndim == 1 else gguf.GGMLQuantizationType.Q8_0
+    writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), gguf.quantize(tensor, kind), raw_dtype=kind)
 
 writer.write_header_to_file()
 writer.write_kv_data_to_file()
