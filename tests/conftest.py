@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.support.peer", "tests.support.node", "tests.support.postgres", "tests.support.no_skips"]
+pytest_plugins = [f"tests.support.{name}" for name in ("peer", "node", "postgres", "no_skips", "speed")]
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """`jackline acp` against a real server. The model is scripted throughout."""
 
 import jackline.sync
-from jackline_cli._acp.content import changes
 from tests.acp_serve.editor import Editor
 from tests.cli.user import STALLS, call
 from tests.support.servers import ServerProcess
@@ -116,6 +115,8 @@ def test_the_background_server_works_in_the_editors_folder_and_errors_stay_error
 
 
 def test_each_hunk_is_a_diff_and_a_diff_cut_short_is_text():
+    from jackline_cli._acp.content import changes  # slow to import
+
     diff = (
         "--- a/f\n+++ b/f\n@@ -1,2 +1,2 @@\n a\n--- b\n+@@ c\n@@ -9,1 +9,1 @@\n-y\n\\ No newline at end of file\n+z\n"
     )

@@ -4,8 +4,6 @@ from contextlib import aclosing
 
 import pydantic
 import pytest
-from anthropic.types import Model
-from anthropic.types.message_create_params import MessageCreateParamsStreaming
 
 from jackline_protocol._entries import ToolCall, Usage
 from jackline_server._agent.models.anthropic import AnthropicProvider
@@ -33,6 +31,8 @@ async def play(response):
 
 
 def test_a_foreign_history_fits_the_vendors_types():
+    from anthropic.types.message_create_params import MessageCreateParamsStreaming  # slow to import
+
     adapter = pydantic.TypeAdapter(MessageCreateParamsStreaming)
     messages = [*HISTORY, *CALLED, UserMessage("Also"), AssistantMessage("Yes"), UserMessage("a"), UserMessage("")]
     kinds = []
@@ -81,6 +81,8 @@ async def test_answers_that_are_not_streamed():
 
 
 def test_the_default_model_is_real_and_priced():
+    from anthropic.types import Model  # slow to import
+
     keyed = {"ANTHROPIC_API_KEY": "k"}
     provider = open_provider(default_model(keyed), None, keyed)
     assert provider.model in typing.get_args(typing.get_args(Model)[0])

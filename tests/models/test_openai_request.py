@@ -3,7 +3,6 @@ import typing
 
 import pydantic
 import pytest
-from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 
 from jackline_protocol._entries import Image, Thinking, ToolCall
 from jackline_server._agent.models.base import AssistantMessage, ToolMessage, ToolSpec, UserMessage
@@ -40,6 +39,8 @@ def drained(value):
 
 @pytest.mark.parametrize(("model", "base_url"), [("gpt-5.5", None), ("gpt-6-sol", None), ("qwen3:8b", LOCAL)])
 def test_requests_fit_the_types_of_the_sdk(model, base_url):
+    from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming  # slow to import
+
     sent = body(model, base_url, tools=TOOLS, messages=HISTORY, max_output_tokens=99)
     adapter = pydantic.TypeAdapter(CompletionCreateParamsStreaming)
     assert drained(adapter.validate_python(sent)) == sent  # an unknown field would have been dropped

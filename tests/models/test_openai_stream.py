@@ -1,7 +1,6 @@
 import json
 
 import pytest
-from openai.types.chat import ChatCompletionChunk
 
 from jackline_protocol._entries import Thinking, ToolCall, Usage
 from tests.models.helpers import play
@@ -13,6 +12,8 @@ MIB = 2**20
 
 
 def test_the_mock_streams_what_the_sdk_expects():
+    from openai.types.chat import ChatCompletionChunk  # slow to import
+
     for event in answer("Hi", calls=[call("read", A)])[:-1]:
         ChatCompletionChunk.model_validate(event)
 

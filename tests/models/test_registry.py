@@ -1,7 +1,6 @@
 import typing
 
 import pytest
-from openai.types import ChatModel
 
 from jackline_protocol._entries import Usage
 from jackline_server._agent.models.openai import OpenAIProvider
@@ -43,6 +42,8 @@ def test_a_refusal_has_a_remedy_and_no_secret(spec, base_url, key, remedy):
 
 
 def test_the_default_model_is_real_and_priced():
+    from openai.types import ChatModel  # slow to import
+
     assert default_model({}) is default_model({"OPENAI_API_KEY": ""}) is None
     provider = open_provider(default_model(KEYED), None, KEYED)
     assert provider.model in typing.get_args(ChatModel)

@@ -25,6 +25,7 @@ def node_programs(tmp_path_factory):
         if not (folder / "node_modules").is_dir() or not shutil.which("node", path=path):
             pytest.skip(f"needs Node 22 and the programs of tests/{name}/package.json in {folder}: see .ci/run")
         home = str(tmp_path_factory.mktemp("home"))
-        return Programs(folder, {"PATH": path, "HOME": home, "DO_NOT_TRACK": "1", "NO_UPDATE_NOTIFIER": "1"})
+        quiet = {"DO_NOT_TRACK": "1", "NO_UPDATE_NOTIFIER": "1"}
+        return Programs(folder, {"PATH": path, "HOME": home, "NODE_COMPILE_CACHE": str(CACHE / "compiled"), **quiet})
 
     return find
