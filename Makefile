@@ -9,8 +9,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.installed
 	@$(BIN)/jackline demo
 
+# A third worker fills the two cores while the others wait. A file stays on one worker, with its fixtures.
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
 SEEDS ?= 100000
 FIRST ?= 0

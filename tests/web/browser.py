@@ -9,14 +9,20 @@ from contextlib import contextmanager, suppress
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+# An emulated GPU, and the pages behind each window's address bar, would cost more than our pages do.
+# The list of features replaces Playwright's, so it repeats those that matter here.
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"
+    "AimEnabled,HttpsUpgrades,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch",
+]
 
 
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        # Without a GPU, emulating one costs more than the pages do.
-        flags = ["--disable-gpu", "--disable-software-rasterizer"]
-        with playwright.chromium.launch(executable_path=CHROMIUM, args=flags) as browser:
+        with playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS) as browser:
             yield browser
 
 

@@ -90,6 +90,7 @@ def say(page, text):
 
 
 def press(page, name):
+    page.bring_to_front()  # a click waits for two frames, and a tab behind another draws one a second
     page.get_by_role("button", name=name, exact=True).click()
 
 
