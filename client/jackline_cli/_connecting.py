@@ -44,11 +44,17 @@ _url_option = click.option(
     envvar="JACKLINE_SERVER",
     help="A unix, tcp, tls, ws or wss URL, or a socket's path.  [default: your background server]",
 )
+
+
+class _Seconds(click.FloatRange):
+    name = "number of seconds"  # click would say "float range"
+
+
 timeout_option = click.option(
     "--reconnect-timeout",
     "timeout",
     metavar="SECONDS",
-    type=click.FloatRange(0, min_open=True),
+    type=_Seconds(0, min_open=True),
     default=60,
     help="How long to wait for a server that has gone.  [default: 60]",
 )
@@ -102,6 +108,8 @@ def explain(error: jackline.ServerError, server: str | None) -> str:
             )
         case "session_not_found":
             return f"{error.message.rstrip('.')}. `{command_line('sessions', server)}` lists them."
+        case "run_not_found":
+            return f"{error.message.rstrip('.')}. `{command_line('trace', server, 'SESSION')}` lists its runs."
         case "key_conflict":
             return "that key was used for another prompt or session. Repeat the same command, or take a new key."
     return error.message

@@ -13,9 +13,10 @@ from ._exits import Exit, Failure
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _LONGEST_FILE = 8192
+_FILE = {"metavar": "FILE", "type": click.Path(readable=False)}  # for completion: click must not check it, or quote it
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "--token-file": {"metavar": "FILE", "help": "Holds the token for a network server.  [default: $JACKLINE_TOKEN]"},
-    "--ca": {"metavar": "FILE", "envvar": "JACKLINE_CA", "help": "Trust these CAs (PEM) in place of the system's."},
+    "--token-file": {**_FILE, "help": "Holds the token for a network server.  [default: $JACKLINE_TOKEN]"},
+    "--ca": {**_FILE, "envvar": "JACKLINE_CA", "help": "Trust these CAs (PEM) in place of the system's."},
     "--allow-cleartext": {
         "is_flag": True,
         "envvar": "JACKLINE_ALLOW_CLEARTEXT",

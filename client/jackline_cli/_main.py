@@ -5,12 +5,11 @@ import importlib
 import io
 import os
 import sys
-from difflib import get_close_matches
 from typing import TYPE_CHECKING
 
 import click
 
-from ._exits import Exit
+from ._exits import Exit, Failure, no_such, reworded
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -48,8 +47,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             if not ctx.resilient_parsing and not cmd_name.startswith("-"):
-                close = get_close_matches(cmd_name, _COMMANDS, 1)
-                ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+                raise no_such("command", cmd_name, _COMMANDS, ctx)
             return None
         command: click.Command = importlib.import_module(f"{__package__}._commands.{cmd_name}").command
         return command
@@ -77,6 +75,8 @@ class _Commands(click.Group):
         try:
             result = super().invoke(ctx)
             sys.stdout.flush()
+        except click.NoSuchOption as error:
+            raise reworded(error) from None
         except (KeyboardInterrupt, click.Abort):
             ctx.exit(Exit.ABORTED)
         except BaseExceptionGroup as group:
@@ -87,9 +87,11 @@ class _Commands(click.Group):
             _discard_output()
             ctx.exit(Exit.CLOSED_PIPE)
         except OSError as error:
-            _discard_output()
-            where = f": {error.filename}" if error.filename else ""
-            raise click.ClickException(f"{error.strerror or error}{where}") from error
+            from jackline_protocol._advice import explain_file_error
+
+            if error.filename is None:  # perhaps it is the output that failed
+                _discard_output()
+            raise Failure(explain_file_error(error)) from error
         return result
 
 

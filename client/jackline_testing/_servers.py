@@ -94,6 +94,8 @@ class ServerThread:
     workspace: Path
 
     def __init__(self, script: Script | None = None, **options: Any) -> None:
+        if script is not None and (isinstance(script, str) or not isinstance(script, Sequence)):
+            raise TypeError('the script is a list of turns, such as [{"text": "Hello"}]. Give settings as keywords.')
         self._script = [{"text": "This answer is scripted.", "repeat": True}] if script is None else script
         self._options = options
         self._life = ExitStack()

@@ -43,6 +43,12 @@ def is_network_url(address: str) -> bool:
     return "://" in address and not address.startswith("unix://")
 
 
+def require_scheme(address: str) -> None:
+    """A bare port or HOST:PORT would pass for the name of a Unix socket."""
+    if re.fullmatch(r"(([\w.-]*|\[[\w:]+\]):)?\d{2,5}", address):
+        raise ValueError("A network address starts with tcp://, tls://, ws:// or wss://, as in ws://127.0.0.1:8080")
+
+
 def parse_endpoint(url: str) -> Endpoint:
     try:
         parts = urlsplit(url)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 import trio
 
+from jackline_protocol._advice import explain_invalid
+
 from ._agent.engines.turn import Engine
 from ._agent.folds.imported import ImportedHistory
 from ._agent.hooks import Hooks
@@ -40,6 +42,18 @@ class Built(NamedTuple):
     directory: directory.Directory
 
 
+def _checked(settings: Settings) -> Settings:
+    def plain(value: object) -> object:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        raise ValueError(f"a setting cannot be a {type(value).__name__}: give text, a number, a path or a list")
+
+    try:
+        return msgspec.convert(msgspec.to_builtins(settings, enc_hook=plain), Settings)
+    except msgspec.ValidationError as error:
+        raise ValueError(explain_invalid(error, Settings).replace("`array`", "a list")) from None
+
+
 class Assembly:
     """Making one raises `ValueError` for a setting that cannot work."""
 
@@ -51,7 +65,7 @@ class Assembly:
         hooks: Hooks,
         engine: Engine | None,
     ) -> None:
-        self.settings = msgspec.convert(msgspec.to_builtins(settings, enc_hook=os.fspath), Settings)
+        self.settings = _checked(settings)
         self.sources: dict[str, str] = {}  # where each setting came from, if the command knows
         self.folder = data_folder(self.settings)
         self.runtime = runtime = Runtime(self.settings, tools, hooks)

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import trio
 
-from jackline_protocol._extras import needs_extra
+from jackline_protocol._extras import explain_import
 
 from ._settings import Settings
 from ._telemetry import Sinks, Span
@@ -43,8 +43,8 @@ class Exporters:
                     None if port is None else self._serve_metrics(port, connections),
                     None if url is None else self._send_spans(url),
                 )
-            except ImportError:
-                raise ExportError(needs_extra("exporting metrics or spans", "telemetry")) from None
+            except ImportError as error:
+                raise ExportError(explain_import(error, "exporting metrics or spans", "telemetry")) from None
             self._open = self._open.pop_all()
 
     async def aclose(self) -> None:

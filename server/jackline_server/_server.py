@@ -1,12 +1,12 @@
 """The server as its user sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol
 
 import trio
 
-from jackline_protocol._extras import needs_extra
+from jackline_protocol._extras import explain_import
 
 from . import _telemetry
 from ._agent.engines.turn import Engine
@@ -45,6 +45,7 @@ class Server:
         hooks: Hooks | None = None,
         engine: Engine | None = None,
     ) -> None:
+        _check_parts(settings, tools, services, engine)
         try:
             self._assembly = Assembly(settings, tools, services, hooks or Hooks(), engine)
         except ValueError as error:
@@ -58,6 +59,8 @@ class Server:
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Serve until `stop`. Cancelling this is as safe as a crash: nothing acknowledged is lost."""
+        if not trio.lowlevel.in_trio_task():
+            raise StartError("a server runs on trio. Call trio.run(server.run), on a thread of its own beside asyncio.")
         with ExitStack() as resources:
             try:
                 serving = self._serving = Serving(self._assembly, resources, self._stop, task_status.started)
@@ -80,6 +83,18 @@ class Server:
                 await exporters.aclose()
 
 
+def _check_parts(settings: object, tools: object, services: object, engine: object) -> None:
+    """Most of these would otherwise fail only when a client comes."""
+    if not isinstance(settings, Settings):
+        raise StartError("the first argument must be a Settings, as in Server(Settings(model=...))")
+    if not isinstance(tools, Iterable):
+        raise StartError("tools is a list: put the one tool in brackets")
+    if not isinstance(services, Sequence) or not all(map(callable, services)):
+        raise StartError("services is a list of classes, not of instances: each session makes its own")
+    if engine is not None and not callable(engine):
+        raise StartError("engine must be an async function that takes a Turn. For a command, use Settings(agent=...)")
+
+
 class _Mode(Protocol):
     """Alone on a store, or as one node among several."""
 
@@ -93,8 +108,8 @@ async def _open_store(serving: Serving, resources: ExitStack) -> _Mode:
         return Alone(serving, resources)
     try:
         from ._cluster.node import Node
-    except ImportError:
-        raise StartError(needs_extra("--database", "postgres")) from None
+    except ImportError as error:
+        raise StartError(explain_import(error, "--database", "postgres")) from None
     node = Node(url, serving, resources)
     await node.join()
     return node

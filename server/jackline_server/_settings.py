@@ -1,10 +1,12 @@
 """Everything that can be set on a server."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import platformdirs
-from msgspec import Meta
+from msgspec import Meta, StructMeta
+
+from jackline_protocol._advice import did_you_mean
 
 from ._agent.settings import AgentSettings
 from ._hosting.limits import about
@@ -13,7 +15,14 @@ _Port = Annotated[int, Meta(ge=0, le=65535)]
 _Lease = Annotated[float, Meta(ge=0.5, le=3600)]
 
 
-class Settings(AgentSettings, kw_only=True, frozen=True):
+class _Suggesting(StructMeta):
+    def __call__(cls, *args: Any, **values: Any) -> Any:
+        for name in values.keys() - cls.__struct_fields__:
+            raise TypeError(f"there is no setting {name!r}. {did_you_mean(name, cls.__struct_fields__)}".strip())
+        return super().__call__(*args, **values)
+
+
+class Settings(AgentSettings, metaclass=_Suggesting, kw_only=True, frozen=True):
     """Each field is also a flag, a `JACKLINE_*` variable and a key of the settings file."""
 
     listen: Annotated[list[str], about("An address to serve: unix://PATH, or tcp, tls, ws or wss://HOST:PORT.")] = []

@@ -2,7 +2,7 @@ import pytest
 import trio
 
 import jackline
-from jackline_cli._chat.drafts import Drafts, Message
+from jackline_cli._chat.drafts import Drafts, Message, open_drafts, sessions_with_drafts
 from jackline_cli._chat.sender import Sender
 from jackline_testing import ServerThread
 from tests.support.network import free_port, token_for
@@ -26,28 +26,30 @@ async def test_refused_text_returns_to_the_draft_only_if_it_cannot_have_arrived(
     )
 
 
-async def test_only_the_principal_that_sent_a_held_message_sends_it_again(tmp_path, folder):
-    socket, url, path = f"unix://{folder}/s.sock", f"ws://127.0.0.1:{free_port()}", tmp_path / "draft.json"
+async def test_only_the_principal_that_left_a_message_finds_it_and_settles_it(folder, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+    socket, url = f"unix://{folder}/s.sock", f"ws://127.0.0.1:{free_port()}"
 
-    async def connect_as(principal):
-        token = await trio.to_thread.run_sync(lambda: token_for(socket, role="operator", principal=principal))
+    async def connect_as(principal, role="operator"):
+        token = await trio.to_thread.run_sync(lambda: token_for(socket, role=role, principal=principal))
         return jackline.connect(url, token=token)
-
-    async def press_enter(principal):
-        tell, told = trio.open_memory_channel(1)
-        async with await connect_as(principal) as client, trio.open_nursery() as nursery:
-            sender = Sender(client, await client.session(session.id), Drafts(path, "s"), tell.send_nowait, print)
-            nursery.start_soon(sender.run)
-            sender.release()
-            said = await told.receive()
-            nursery.cancel_scope.cancel()
-        return said
 
     with ServerThread(listen=[socket, url]):
         async with await connect_as("laptop") as client:
-            session, message = await client.create_session(), Message("Deploy")
-            Sender(client, session, Drafts(path, "s"), print, print).add(message)
+            session, message = await client.create_session("s"), Message("Deploy")
+            with open_drafts(client, "s") as drafts:
+                Sender(client, session, drafts, print, print).add(message)
             await session.prompt(message.text, key=message.key)  # it arrived, and the chat was killed
-            assert "a token of principal laptop" in await press_enter("local")
-            assert "Settled" in await press_enter("laptop")
+        for other in (jackline.connect(socket), await connect_as("phone"), await connect_as("laptop", "viewer")):
+            async with other as client:
+                with open_drafts(client, "s") as drafts:
+                    assert (drafts.messages, sessions_with_drafts(client)) == ([], set())
+        async with await connect_as("laptop") as client, trio.open_nursery() as nursery:
+            session, (tell, told) = await client.session("s"), trio.open_memory_channel(1)
+            with open_drafts(client, "s") as drafts:
+                sender = Sender(client, session, drafts, tell.send_nowait, print)
+                nursery.start_soon(sender.run)
+                sender.release()
+                assert "Settled" in await told.receive()
             assert [entry["type"] for entry in (await session.history()).entries].count("user") == 1
+            nursery.cancel_scope.cancel()

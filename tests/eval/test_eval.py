@@ -106,7 +106,7 @@ def test_what_cannot_be_graded_fails(task, tmp_path, text, said):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("trace.forbiden = []", "unknown field `forbiden`"),
+        ("trace.forbiden = []", "trace: there is no key 'forbiden'. Did you mean 'forbidden'?"),
         ('trace.forbidden = ["bsh"]', "names the tool 'bsh'"),
         ('outcome.answer = "("', "no regular expression"),
         ('outcome.unchanged = ["a"]', "no file of the workspace"),

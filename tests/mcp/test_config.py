@@ -24,7 +24,7 @@ def one(**entry):
         ('{"mcpServers": {"a": {}, "a": {}}}', "'a' appears twice"),
         ('{"mcpServers": {"a b": {"command": "x"}, "a.b": {"command": "x"}}}', "rename it"),
         (one(), 'mcpServers.a: give one of "command" and "url"'),
-        (one(comand="x"), "did you mean 'command'"),
+        (one(comand="x"), "Did you mean 'command'"),
         (one(command="x", args="hunter2"), "Expected `array`, got `str` - at `args`"),
         (one(command="x", env={"K": "hunter2${NOT_SET_ANYWHERE}"}), "env.K needs the variable NOT_SET_ANYWHERE"),
         (one(command="x", env={"K": "hunter2\0"}), "env.K holds NUL"),

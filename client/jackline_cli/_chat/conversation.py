@@ -80,7 +80,7 @@ class Conversation:
             self._screen.print(plain(SCRIPTED, "yellow"))
         if self._viewer:
             self._screen.print(plain("Read-only: this token can watch, but not act.", "yellow"))
-        for other in sorted(sessions_with_drafts(self._client.server_id) - {self._session.id})[:5]:
+        for other in sorted(sessions_with_drafts(self._client) - {self._session.id})[:5]:
             self._screen.print(plain(f"You have unsent text in another session: /sessions {other}", "dim"))
         if self._state["before"]:
             self._screen.say("Older entries are not shown.")
@@ -130,9 +130,7 @@ class Conversation:
         parts: Parts = [""]
         for message in self._drafts.messages:
             parts += [row(f"> {one_line(message.text)}", "bold"), self._fate(message)]
-        if self._sender.held and any(map(self._sender.is_foreign, self._drafts.messages[:1])):
-            parts.append(plain("  Another principal sent it, so only their token settles it. Or /discard.", "yellow"))
-        elif self._sender.held:
+        if self._sender.held:
             parts.append(plain("  Enter alone settles it: sent only if it never arrived. Or /discard.", "yellow"))
         if self._transcript.stale:
             rows = [f"\x1b[90m{_COLOUR.sub('', line)}\x1b[0m" for line in rows]

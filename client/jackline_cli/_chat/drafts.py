@@ -12,7 +12,9 @@ from typing import Literal
 
 import msgspec
 
-from .._local.places import state_folder
+import jackline
+
+from .._local.places import made_state_folder
 
 
 class Message(msgspec.Struct):
@@ -23,7 +25,6 @@ class Message(msgspec.Struct):
     target: str = ""  # the run to steer, or the question to answer
     decision: tuple[str, str | None] = ("", None)
     key: str = msgspec.field(default_factory=lambda: secrets.token_hex(16))
-    principal: str = "local"  # whose key it is: under another, the server would take it as new
 
 
 class _Saved(msgspec.Struct):
@@ -33,8 +34,7 @@ class _Saved(msgspec.Struct):
 
 
 def chat_folder() -> Path:
-    folder = state_folder() / "chat"
-    state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = made_state_folder() / "chat"
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder
 
@@ -68,9 +68,9 @@ class Drafts:
 
 
 @contextmanager
-def open_drafts(server_id: str, session_id: str) -> Iterator[Drafts]:
+def open_drafts(client: jackline.Client, session_id: str) -> Iterator[Drafts]:
     """Each chat on a session locks a file of its own, and takes first one that an earlier chat left."""
-    folder, stem = chat_folder(), f"{_digest(server_id)}-{_digest(session_id)}"
+    folder, stem = chat_folder(), f"{_author(client)}-{_digest(session_id)}"
     left = sorted(folder.glob(f"{stem}-*.json"))
     for number in count(-len(left)):
         path = left[number] if number < 0 else folder / f"{stem}-{number}.json"
@@ -83,8 +83,14 @@ def open_drafts(server_id: str, session_id: str) -> Iterator[Drafts]:
             return
 
 
-def sessions_with_drafts(server_id: str) -> set[str]:
-    return {_read(path).session for path in chat_folder().glob(f"{_digest(server_id)}-*.json")} - {""}
+def sessions_with_drafts(client: jackline.Client) -> set[str]:
+    return {_read(path).session for path in chat_folder().glob(f"{_author(client)}-*.json")} - {""}
+
+
+def _author(client: jackline.Client) -> str:
+    """Not the token, as its successor must settle what it left. Under another principal, a key would count as new."""
+    principal, role = (client.access.principal, client.access.role) if client.access else ("local", "operator")
+    return _digest(f"{client.server_id} {role} {principal}")
 
 
 def _read(path: Path) -> _Saved:

@@ -23,7 +23,6 @@ class Sender:
     ) -> None:
         self._client, self._session, self._drafts = client, session, drafts
         self._say, self._give_back = say, give_back
-        self._principal = client.access.principal if client.access else "local"
         self._wake = anyio.Event()
         self._doubted = {message.key for message in drafts.messages}
         self.held = bool(drafts.messages)  # an order from another day must not leave unasked
@@ -31,16 +30,12 @@ class Sender:
     def is_unknown(self, message: Message) -> bool:
         return message.key in self._doubted or any(lost.key == message.key for lost in self._client.unknown_requests)
 
-    def is_foreign(self, message: Message) -> bool:
-        return message.principal != self._principal
-
     def release(self) -> None:
         self.held = False
         self._wake.set()
 
     def add(self, message: Message) -> bool:
         """The draft becomes this message. False if that could not be stored, and so has not happened."""
-        message.principal = self._principal
         draft, self._drafts.draft = self._drafts.draft, ""
         self._drafts.messages.append(message)
         if not self._drafts.save(sync=True):
@@ -63,10 +58,6 @@ class Sender:
                 await self._try(self._drafts.messages[0])
 
     async def _try(self, message: Message) -> None:
-        if self.is_foreign(message):
-            self.held = True
-            self._say(f"Not settled: it could run twice. Come back with a token of principal {message.principal}.")
-            return
         start = anyio.current_time()
         try:
             await self._send(message)
@@ -87,7 +78,7 @@ class Sender:
     def _refused(self, message: Message, error: Exception) -> None:
         code = error.code if isinstance(error, jackline.ServerError) else None
         if code == "run_ended":  # too late to steer, so it begins the next run
-            self._drafts.messages[0] = Message(message.text, key=f"{message.key}-prompt", principal=self._principal)
+            self._drafts.messages[0] = Message(message.text, key=f"{message.key}-prompt")
             self._drafts.save(sync=True)
             return
         if message.key in self._doubted and code != "question_closed":

@@ -1,12 +1,11 @@
 import os
 import stat
-from importlib.util import find_spec
 from typing import Any
 
 import click
 
 import jackline
-from jackline_protocol._extras import needs_extra
+from jackline_protocol._extras import explain_import
 
 from .._connecting import NAME, server_option, talk, timeout_option
 from .._exits import Exit, Failure
@@ -26,11 +25,12 @@ def command(server: str | None, timeout: float, **settings: Any) -> None:
       jackline acp
       acpx --agent "jackline acp" exec "Fix the failing test"
     """
-    if find_spec("acp") is None:
-        raise Failure(needs_extra("this command", "acp"))
+    try:
+        from .._acp.agent import serve
+    except ImportError as error:
+        raise Failure(explain_import(error, "this command", "acp")) from None
     if not all(stat.S_ISFIFO(mode := os.fstat(stream).st_mode) or stat.S_ISSOCK(mode) for stream in (0, 1)):
         raise click.UsageError("acp talks to an editor through pipes. Name it in the editor's settings for agents")
-    from .._acp.agent import serve
 
     async def acp(client: jackline.Client) -> Exit:
         if server is None:

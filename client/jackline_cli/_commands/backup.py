@@ -14,7 +14,12 @@ from .._terminal import note
 
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path))
-@click.option("--data", metavar="DIR", help="The store to copy (default: the one that `serve` would use).")
+@click.option(
+    "--data",
+    metavar="DIR",
+    type=click.Path(readable=False),
+    help="The store to copy (default: the one that `serve` would use).",
+)
 @config_option
 def command(folder: Path, data: str | None, config: Path | None) -> None:
     """Copy the store to a new FOLDER. Its server can go on working.

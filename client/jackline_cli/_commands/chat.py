@@ -62,7 +62,7 @@ async def _visit(
     client: jackline.Client, session: jackline.Session, server: str | None, new_settings: dict[str, Any]
 ) -> jackline.Session | None:
     async with session, await session.transcript() as transcript:
-        with open_drafts(client.server_id, session.id) as drafts:
+        with open_drafts(client, session.id) as drafts:
             try:
                 following = await Conversation(client, session, transcript, drafts, new_settings).run()
             except jackline.FatalError:  # there is no coming back to this session

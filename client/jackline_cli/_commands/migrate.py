@@ -1,10 +1,9 @@
 import os
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
 
-from jackline_protocol._extras import needs_extra
+from jackline_protocol._extras import explain_import
 from jackline_server._settings import data_folder
 from jackline_server._store.errors import StoreError
 
@@ -15,7 +14,12 @@ from .._terminal import note
 
 @click.command()
 @click.option("--database", metavar="URL", help="A new PostgreSQL database (default: the one that `serve` would use).")
-@click.option("--data", metavar="DIR", help="The store to move (default: the one that `serve` would use).")
+@click.option(
+    "--data",
+    metavar="DIR",
+    type=click.Path(readable=False),
+    help="The store to move (default: the one that `serve` would use).",
+)
 @config_option
 def command(database: str | None, data: str | None, config: Path | None) -> None:
     """Move a SQLite store into PostgreSQL. Stop its server first.
@@ -30,9 +34,10 @@ def command(database: str | None, data: str | None, config: Path | None) -> None
     settings = load_settings({"data": data, "database": database}, os.environ, config).settings
     if settings.database is None:
         raise click.UsageError("Name the database with --database or JACKLINE_DATABASE.")
-    if find_spec("psycopg") is None:
-        raise Failure(needs_extra("PostgreSQL", "postgres"))
-    from jackline_server._store.move import move
+    try:
+        from jackline_server._store.move import move
+    except ImportError as error:
+        raise Failure(explain_import(error, "PostgreSQL", "postgres")) from None
 
     source = data_folder(settings)
     try:

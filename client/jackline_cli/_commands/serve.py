@@ -17,38 +17,33 @@ from jackline_server._command import CommandServer
 from jackline_server._network.descriptors import make_room_for
 from jackline_server._store.errors import StoreError
 
-from .._exits import Exit, Failure
-from .._local.logs import log_to_stderr
+from .._exits import Exit, Failure, reworded
+from .._local.logs import json_error, log_to_stderr
 from .._local.places import default_socket
-from .._local.settings import SETTINGS, Setting, config_option, load_settings, name_sources
+from .._local.settings import SETTINGS, Setting, asked_log_format, config_option, load_settings, name_sources
 from .._terminal import printable
 
 log = logging.getLogger("jackline")
 
-# What --help shows, with the name of each value. Every other setting is in --help-all.
-_EVERYDAY = {
-    "listen": "URL",
-    "tls_cert": "FILE",
-    "tls_key": "FILE",
-    "behind_proxy": None,
-    "origin": "URL",
-    "data": "DIR",
-    "database": "URL",
-    "workspace": "DIR",
-    "allow_workspace": "DIR",
-    "model": "PROVIDER:NAME",
-    "base_url": "URL",
-    "agent": "COMMAND",
-    "context_window": "TOKENS",
-    "thinking": None,
-    "approve": None,
-    "max_turns": "N",
-    "stall_timeout": "SECONDS",
-    "mcp_config": "FILE",
-    "log_format": None,
-    "metrics_port": "PORT",
-    "otlp_endpoint": "URL",
-    "probe": None,
+# What --help shows. Every other setting is in --help-all.
+_EVERYDAY = (
+    "listen", "tls_cert", "tls_key", "behind_proxy", "origin", "data", "database", "workspace", "allow_workspace",
+    "model", "base_url", "agent", "context_window", "thinking", "approve", "ask_human", "max_turns", "stall_timeout",
+    "mcp_config", "log_format", "metrics_port", "otlp_endpoint", "probe",
+)  # fmt: skip
+# The name of a flag's value, by the last word of the setting's name.
+_VALUES = {
+    "URL": ("listen", "origin", "database", "url", "endpoint"),
+    "FILE": ("cert", "key", "ca", "config"),
+    "DIR": ("data", "workspace"),
+    "PROVIDER:NAME": ("model",),
+    "COMMAND": ("agent",),
+    "PORT": ("port",),
+    "TOKENS": ("window", "tokens"),
+    "SECONDS": ("timeout", "period", "time", "lease"),
+    "BYTES": ("bytes",),
+    "DOLLARS": ("cost",),
+    "SHARE": ("at",),
 }
 
 
@@ -59,7 +54,8 @@ def _option(setting: Setting) -> click.Option:
         both = f"{setting.flag}/--no-{setting.flag[2:]}"
         return click.Option([both], default=None, help=setting.description, hidden=hidden)
     numeric = isinstance(setting.kind, inspect.IntType | inspect.FloatType)
-    metavar = _EVERYDAY.get(setting.name) or ("N" if numeric else "TEXT")
+    word = setting.name.rpartition("_")[2]
+    metavar = next((name for name, words in _VALUES.items() if word in words), "N" if numeric else "TEXT")
     if isinstance(setting.kind, inspect.LiteralType):
         metavar = "|".join(map(str, setting.kind.values))
     text = setting.description + (" Repeatable." if setting.is_list else "")
@@ -84,11 +80,39 @@ def _show_all(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
         ctx.exit()
 
 
-@click.command(params=[_option(SETTINGS[name]) for name in _EVERYDAY | SETTINGS])
+class _Serve(click.Command):
+    """Under --log-format json, every line is JSON, even the complaint about a mistyped flag."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.UsageError as error:
+            lenient = self.make_context(ctx.info_name, args, resilient_parsing=True, ignore_unknown_options=True)
+            raise _in_log_format(reworded(error), lenient.params) from None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Failure as failure:
+            raise _in_log_format(failure, ctx.params) from None
+
+
+def _in_log_format(error: click.ClickException, params: dict[str, Any]) -> click.ClickException:
+    if asked_log_format(params["log_format"], os.environ, params["config"]) != "json":
+        return error
+    return _JsonFailure(error.format_message(), Exit(error.exit_code))
+
+
+class _JsonFailure(Failure):
+    def show(self, file: object = None) -> None:
+        click.echo(json_error(self.message), err=True)
+
+
+@click.command(cls=_Serve, params=[_option(SETTINGS[name]) for name in dict.fromkeys([*_EVERYDAY, *SETTINGS])])
 @config_option
 @click.option("--verbose", "-v", is_flag=True, help="Also log each request.")
 @click.option(
-    "--help-all", is_flag=True, is_eager=True, expose_value=False, callback=_show_all, help="Show the limits too."
+    "--help-all", is_flag=True, is_eager=True, expose_value=False, callback=_show_all, help="Show every setting."
 )
 def command(config: Path | None, verbose: bool, **flags: Any) -> None:
     """Run a server until Ctrl-C or SIGTERM. Logs go to stderr.
@@ -100,13 +124,7 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
     Example:
       jackline serve --model openai:qwen3 --base-url http://localhost:11434/v1
     """
-    try:
-        loaded = load_settings(flags, os.environ, config)
-    except Failure as failure:
-        if (flags["log_format"] or os.environ.get("JACKLINE_LOG_FORMAT")) != "json":
-            raise
-        log_to_stderr("json", verbose=verbose)
-        raise _LoggedFailure(failure.message, Exit.WRONG_USE) from None
+    loaded = load_settings(flags, os.environ, config)
     log_to_stderr(loaded.settings.log_format, verbose=verbose)
     for warning in loaded.warnings:
         log.warning("%s", warning)
@@ -114,15 +132,7 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
     try:
         trio.run(_serve, CommandServer(_with_unix_socket(loaded.settings), loaded.sources))
     except* StartError as group:
-        kind = _LoggedFailure if loaded.settings.log_format == "json" else Failure
-        raise kind(name_sources(str(group.exceptions[0]), loaded)) from None
-
-
-class _LoggedFailure(Failure):
-    """For a log in which every line must be JSON."""
-
-    def show(self, file: object = None) -> None:
-        log.error("%s", self.message)
+        raise Failure(name_sources(str(group.exceptions[0]), loaded)) from None
 
 
 def _with_unix_socket(settings: Settings) -> Settings:

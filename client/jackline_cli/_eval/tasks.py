@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
+from jackline_protocol._advice import did_you_mean, explain_invalid
 from jackline_protocol._entries import StopReason
 from jackline_protocol._text import decode_saved_text
 from jackline_server import Settings
@@ -125,11 +126,12 @@ class Spec(_Strict, kw_only=True):
             if path.is_absolute() or ".." in path.parts or not path.parts or "\0" in name:
                 raise ValueError(f"{name!r} must be a relative path inside the workspace")
         for name in self.settings.keys() - _SETTINGS:
-            raise ValueError(f"a task cannot set {name!r}; it can set {', '.join(_SETTINGS)}")
+            advice = did_you_mean(name, _SETTINGS) or f"It can set {', '.join(_SETTINGS)}."
+            raise ValueError(f"a task cannot set {name!r}. {advice}")
         try:
             msgspec.convert(self.settings, Settings)
         except msgspec.ValidationError as error:
-            raise ValueError(f"[settings]: {error}") from None
+            raise ValueError(f"[settings]: {explain_invalid(error, Settings)}") from None
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,6 @@ def _load(path: Path) -> Task:
     except OSError as error:
         raise TaskError(f"cannot read {path}: {error.strerror}") from None
     except msgspec.ValidationError as error:
-        raise TaskError(f"{path}: {error}") from None
+        raise TaskError(f"{path}: {explain_invalid(error, Spec)}") from None
     except (ValueError, RecursionError) as error:
         raise TaskError(f"{path} is not valid TOML: {error}") from None

@@ -14,6 +14,7 @@ import anyio
 
 import jackline
 from jackline import events
+from jackline_protocol._advice import explain_file_error
 from jackline_server import StartError
 from jackline_server._agent.models.script import ScriptProvider
 from jackline_server._agent.tools.builtin import builtin_tools
@@ -127,7 +128,7 @@ def _fill(workspace: Path, task: Task) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(text.encode())
     except OSError as error:
-        raise TaskError(f"cannot make the workspace: {error}") from None
+        raise TaskError(f"cannot make the workspace: {explain_file_error(error)}") from None
 
 
 async def _attempt(url: str, task: Task) -> tuple[Record, list[str]]:

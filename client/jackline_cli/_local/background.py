@@ -62,8 +62,7 @@ def _settings_digest() -> str:
 @contextmanager
 def background_lock() -> Iterator[None]:
     """Held while the background server starts or stops, so that commands run together agree on one."""
-    places.state_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    with open(places.state_folder() / "background.lock", "ab") as lock:
+    with open(places.made_state_folder() / "background.lock", "ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 

@@ -28,6 +28,11 @@ def _message(record: logging.LogRecord) -> str:
     return record.getMessage() + (f" ({kind.__name__})" if kind else "")
 
 
+def json_error(message: str) -> str:
+    """A line for a log that may not have been set up yet."""
+    return _Json().format(logging.makeLogRecord({"name": "jackline", "levelname": "ERROR", "msg": message}))
+
+
 def log_to_stderr(form: str, *, verbose: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if form == "json" else _Text())

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
+from jackline_protocol._advice import explain_file_error
+
 from .._exits import Failure
 
 _MAX_SOCKET_PATH = 103  # the smaller of Linux's and macOS's
@@ -18,6 +20,16 @@ def config_file() -> Path:
 
 def state_folder() -> Path:
     return platformdirs.user_state_path("jackline")
+
+
+def made_state_folder() -> Path:
+    folder = state_folder()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        remedy = "Set XDG_STATE_HOME to a folder that you can write in."
+        raise Failure(f"cannot make Jackline's folder: {explain_file_error(error)}. {remedy}") from None
+    return folder
 
 
 def default_socket() -> Path:

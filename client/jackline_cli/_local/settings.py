@@ -4,9 +4,9 @@ import os
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +14,15 @@ import click
 import msgspec
 from msgspec import inspect
 
+from jackline_protocol._advice import did_you_mean
+from jackline_protocol._endpoint import require_scheme
 from jackline_protocol._text import decode_saved_text
 from jackline_server import Settings
 
 from .._exits import Exit, Failure
 from . import places
 
-_PATHS = ("data", "workspace", "allow_workspace", "tls_cert", "tls_key", "mcp_config")
+_PATHS = ("data", "workspace", "allow_workspace", "tls_cert", "tls_key", "node_ca", "mcp_config")
 _OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER", "JACKLINE_TOKEN", "JACKLINE_CA", "JACKLINE_ALLOW_CLEARTEXT")
 
 config_option = click.option(
@@ -129,27 +131,40 @@ def _mistyped_variables(environ: Mapping[str, str]) -> Iterator[str]:
     known = [name.removeprefix("JACKLINE_") for name in _OTHER_VARIABLES] + [name.upper() for name in SETTINGS]
     for variable in environ:
         name = variable.removeprefix("JACKLINE_")
-        if name != variable and name not in known and (close := get_close_matches(name.upper(), known, 1, 0.75)):
-            yield f"{variable} is not a setting, and is ignored. Did you mean JACKLINE_{close[0]}?"
+        if name != variable and name not in known and (hint := did_you_mean(name, known, "JACKLINE_{}".format, 0.75)):
+            yield f"{variable} is not a setting, and is ignored. {hint}"
 
 
-def _from_file(named: Path | None) -> Iterator[_Given]:
+def asked_log_format(flag: str | None, environ: Mapping[str, str], config: Path | None) -> object:
+    """For reporting that the other settings cannot be loaded."""
+    table: dict[str, Any] = {}
+    with suppress(Failure):
+        _, table = _read_file(config)
+    return flag or environ.get("JACKLINE_LOG_FORMAT", "").strip() or table.get("log_format", table.get("log-format"))
+
+
+def _read_file(named: Path | None) -> tuple[Path, dict[str, Any]]:
     path = named.expanduser() if named else places.config_file()
     try:
-        table = parse_toml(decode_saved_text(path.read_bytes()))
+        return path, parse_toml(decode_saved_text(path.read_bytes()))
     except OSError as error:
         if named is None and isinstance(error, FileNotFoundError | NotADirectoryError):
-            return
+            return path, {}
         raise Failure(f"cannot read {path}: {error.strerror}", Exit.WRONG_USE) from None
     except (ValueError, RecursionError) as error:
         raise Failure(f"{path} is not valid TOML: {error}", Exit.WRONG_USE) from None
+
+
+def _from_file(named: Path | None) -> Iterator[_Given]:
+    path, table = _read_file(named)
     if [table.pop(key) for key in ("mcp_servers", "mcp-servers", "mcpServers") if key in table]:
         # The server reads these tables itself, so that their secrets never become settings.
         others = table.pop("mcp_config", table.pop("mcp-config", []))
         table["mcp_config"] = [*(others if isinstance(others, list) else [others]), path.name]
     for key, value in table.items():
         if (setting := SETTINGS.get(key.replace("-", "_"))) is None:
-            hint = "Settings go at the top, in no [table]." if isinstance(value, dict) else _suggest(key, SETTINGS)
+            hint = "Settings go at the top, in no [table]." if isinstance(value, dict) else did_you_mean(key, SETTINGS)
+            hint = hint or "`jackline serve --help-all` lists them."
             raise Failure(f"{path}: there is no setting {key!r}. {hint}", Exit.WRONG_USE)
         if setting.is_list and isinstance(value, str):
             value = [value]
@@ -165,11 +180,6 @@ def parse_toml(text: str) -> dict[str, Any]:
         if place and (found := text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]):
             raise ValueError(f"{error}: found {found!r} ({unicodedata.name(found, 'a control').lower()})") from None
         raise
-
-
-def _suggest(word: str, known: Iterable[str]) -> str:
-    close = get_close_matches(word.lower(), list(known), 1)
-    return f"Did you mean {close[0]!r}?" if close else "`jackline serve --help-all` lists them."
 
 
 def _convert(given: _Given) -> Any:
@@ -198,6 +208,8 @@ def _anchor(name: str, value: Any, folder: Path | None) -> Any:
         return value
     if "\0" in value:
         raise ValueError("Expected text without NUL")
+    if name == "listen":
+        require_scheme(value)
     if name in _PATHS or (name == "listen" and "://" not in value):
         prefix = ""
     elif name == "listen" and value.startswith("unix://"):

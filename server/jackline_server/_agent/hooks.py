@@ -1,11 +1,16 @@
 """Where a user's code steps into a run."""
 
 import copy
+import inspect
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from jackline_protocol._advice import near_names
+
+from .._hosting.errors import log_failure
 from .models import base as models
-from .tools.base import ToolResult
+from .tools.base import ToolError, ToolResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +59,8 @@ class HookCaller:
     """The loop's side of the hooks. It keeps the loop's own types from users, and costs nothing for an unused hook."""
 
     def __init__(self, hooks: Hooks) -> None:
-        self.before_tool, self.after_model = hooks.before_tool, hooks.after_model
+        _check(hooks)
+        self._before_tool, self.after_model = hooks.before_tool, hooks.after_model
         self.after_tool = hooks.after_tool if _overrides(hooks, "after_tool") else None
         self._before_model = hooks.before_model if _overrides(hooks, "before_model") else None
 
@@ -63,6 +69,16 @@ class HookCaller:
         """These guard what an engine does out of our sight."""
         return self.after_tool is not None or self._before_model is not None
 
+    async def before_tool(self, use: ToolUse) -> None:
+        """A `ToolError` blocks the call."""
+        try:
+            await self._before_tool(use)
+        except ToolError as error:
+            raise ToolError(f"Blocked by the server's rules: {error}") from None
+        except Exception as error:
+            log_failure("the before_tool hook", error)
+            raise ToolError(f"Blocked: the server's gate failed with {type(error).__name__}.") from None
+
     async def before_model(self, session_id: str, request: models.ModelRequest) -> None:
         if self._before_model is not None:
             system = "\n\n".join(filter(None, (request.system, request.situation)))
@@ -70,6 +86,21 @@ class HookCaller:
             await self._before_model(
                 session_id, ModelRequest(purpose=request.purpose, system=system, messages=messages)
             )
+
+
+def _check(hooks: object) -> None:
+    if not isinstance(hooks, Hooks):
+        raise ValueError("hooks must be one instance of a subclass of Hooks, as in hooks=MyHooks()")
+    names = [name for name in vars(Hooks) if not name.startswith("_")]
+    for name in names:
+        if not inspect.iscoroutinefunction(inspect.unwrap(getattr(hooks, name), stop=inspect.iscoroutinefunction)):
+            raise ValueError(f"the hook {name} must be written with `async def`")
+    # A mistyped name would leave a gate open, and nobody would notice.
+    for name in set(dir(hooks)).difference(names):
+        if re.match("(before|after).", name) and callable(getattr(hooks, name)):
+            for meant in near_names(name, names, cutoff=0.8):
+                if not _overrides(hooks, meant):
+                    raise ValueError(f"there is no hook {name}. Did you mean {meant}?")
 
 
 def _overrides(hooks: Hooks, name: str) -> bool:

@@ -1,6 +1,5 @@
 """The agent's settings. The server gives the defaults, and a session may override some."""
 
-import difflib
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -8,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from jackline_protocol._errors import ProtocolValidationError, convert
+from jackline_protocol._advice import did_you_mean, explain_invalid, near_names
 
 from .._hosting.errors import ServiceError
 from .._hosting.limits import MIB, Count, Limits, Seconds, about
@@ -79,13 +78,21 @@ def invalid(message: str) -> ServiceError:
 def check_overrides(overrides: dict[str, Any]) -> dict[str, Any]:
     """A session's settings as they are stored. Null goes back to the server's value."""
     for name in overrides.keys() - _WIRE_NAMES.keys():
-        near = difflib.get_close_matches(name[:100], _WIRE_NAMES, 1)
-        raise invalid(f"unknown setting; {f'did you mean {near[0]}?' if near else 'use ' + ', '.join(_WIRE_NAMES)}")
+        raise invalid(f"bad settings: {_advise(name)}")
     try:
-        checked = convert({name: value for name, value in overrides.items() if value is not None}, _Overrides)
-    except ProtocolValidationError as error:
-        raise invalid(f"bad settings: {error.reason}") from None
+        checked = msgspec.convert({name: value for name, value in overrides.items() if value is not None}, _Overrides)
+    except msgspec.ValidationError as error:
+        raise invalid(f"bad settings: {explain_invalid(error, _Overrides)}") from None
     return {name: getattr(checked, _WIRE_NAMES[name]) for name in overrides}
+
+
+def _advise(unknown: str) -> str:
+    name = unknown if len(unknown) <= 64 and unknown.isascii() and unknown.isidentifier() else "one of them"
+    meant = near_names(unknown, AgentSettings.__struct_fields__)
+    if meant and set(meant).isdisjoint(_OF_A_SESSION):
+        return f"a session cannot set {name}. Only the server sets {' or '.join(meant)}."
+    advice = did_you_mean(unknown, _WIRE_NAMES, str) or f"Use {', '.join(_WIRE_NAMES)}."
+    return f"a session cannot set {name}. {advice}"
 
 
 def in_force(server: AgentSettings, overrides: dict[str, Any]) -> AgentSettings:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import trio
 
+from jackline_protocol._advice import explain_file_error
+
 from .._network.listener import ListenError
 from .._network.unix import unix_socket
 from .._serving import Serving
@@ -102,7 +104,9 @@ def _socket_path(folder: Path, resources: ExitStack) -> Path:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise StoreError(f"cannot make the data folder {folder}: {error.strerror}") from None
+        raise StoreError(
+            f"cannot make the data folder: {explain_file_error(error)}. Name another with --data."
+        ) from None
     path = folder / "nodes" / new_socket_name()
     if len(os.fsencode(path)) > _SHORT_PATH:
         return Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="jackline-", dir="/tmp")), path.name)

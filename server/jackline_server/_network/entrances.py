@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from jackline_protocol._endpoint import require_scheme
+
 from . import tcp
+from .listener import ListenError
 from .origins import console_url, public_origins
 from .unix import unix_socket
 
@@ -35,6 +38,10 @@ class Entrances:
                 self.sockets += [(listening, address) for listening in sockets]
                 self.urls.append(str(address))
             else:
+                try:
+                    require_scheme(url)
+                except ValueError as error:
+                    raise ListenError(f"cannot listen on {url}. {error}") from None
                 path = Path(name).expanduser().absolute()
                 self.sockets.append((resources.enter_context(unix_socket(path)), None))
                 self.urls.append(f"unix://{path}")

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from jackline_protocol._advice import explain_file_error
+
 from .listener import ListenError
 
 
@@ -26,7 +28,8 @@ def unix_socket(path: Path) -> Iterator[socket.socket]:
         except OSError as error:
             if error.errno == errno.ENAMETOOLONG or "path too long" in str(error):  # Python's own check has no errno
                 raise ListenError(f"the socket path {path} is too long. Use one of at most 103 bytes.") from error
-            raise ListenError(f"cannot listen on {path}: {error.strerror}") from error
+            cause = explain_file_error(error)
+            raise ListenError(f"cannot listen on {path}: {cause}. Name another path with --listen.") from error
         try:
             yield listening
         finally:

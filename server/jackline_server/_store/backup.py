@@ -7,6 +7,8 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
+from jackline_protocol._advice import explain_file_error
+
 from .database import FILE_NAME, inspect, publish, read_only, sync
 from .errors import StoreError
 
@@ -34,7 +36,9 @@ def back_up(folder: Path, target: Path) -> int:
                     sync(path)
             publish(draft, target)
     except (OSError, sqlite3.Error) as error:
-        raise StoreError(f"cannot copy {folder} to {target}: {error}. No backup was made.") from error
+        raise StoreError(
+            f"cannot copy {folder} to {target}: {explain_file_error(error)}. No backup was made."
+        ) from error
     return len(incarnations)
 
 

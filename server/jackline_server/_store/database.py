@@ -9,6 +9,8 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
+from jackline_protocol._advice import explain_file_error
+
 from .connection import Job
 from .errors import CommitUnknown, StoreError
 from .schema import APPLICATION_ID, latest_version, migrate, version_of
@@ -40,7 +42,8 @@ class Database:
             except (OSError, sqlite3.Error) as error:
                 if _is_damage(error):
                     raise self._translate(error) from error
-                raise StoreError(f"cannot open the store in {folder}: {error}") from error
+                cause = explain_file_error(error)
+                raise StoreError(f"cannot open the store in {folder}: {cause}. Name another with --data.") from error
             self._cleanup = cleanup.pop_all()
 
     def close(self) -> None:

@@ -11,7 +11,6 @@ import trio
 from jackline_protocol import _entries as e
 from jackline_protocol._text import clean_text
 
-from ..._hosting.errors import log_failure
 from ..folds.progress import Call, typed
 from ..folds.stops import Stop, out_of_calls
 from ..hooks import ToolUse
@@ -137,10 +136,7 @@ class Turn:
         try:
             await work.runtime.hooks.before_tool(ToolUse(self.session_id, work.run.id, request.name, request.arguments))
         except ToolError as error:
-            return f"Blocked by the server's rules: {error}"
-        except Exception as error:
-            log_failure("the before_tool hook", error)
-            return "Blocked: the server's hook failed."
+            return str(error)
         same = [each for each in self._granted if (each.name, each.arguments) == (request.name, request.arguments)]
         if same:
             self._granted.remove(same[0])

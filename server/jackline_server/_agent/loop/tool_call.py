@@ -60,13 +60,7 @@ class Execution:
 
     async def pass_gate(self) -> None:
         """A `ToolError` blocks the call."""
-        try:
-            await self._work.runtime.hooks.before_tool(self._use)
-        except ToolError as error:
-            raise ToolError(f"Blocked by the server's rules: {error}") from None
-        except Exception as error:
-            log_failure("the before_tool hook", error)
-            raise ToolError(f"Blocked: the server's gate failed with {type(error).__name__}.") from None
+        await self._work.runtime.hooks.before_tool(self._use)
 
     async def preview(self) -> str | None:
         preview = await self.tool.preview(self._context, self._arguments)

@@ -7,13 +7,13 @@ import tomllib
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
+from jackline_protocol._advice import did_you_mean
 from jackline_protocol._text import clean_text, decode_saved_text
 
 from .naming import prefix
@@ -121,8 +121,8 @@ def _entry(given: Any) -> _Entry:
     if not isinstance(given, dict):
         raise ValueError('write a table with "command" or "url"')
     for key in given.keys() - set(_Entry.__struct_fields__):
-        if near := get_close_matches(key.lower(), _Entry.__struct_fields__, 1, 0.8):
-            raise ValueError(f"there is no key {key!r}; did you mean {near[0]!r}?")
+        if hint := did_you_mean(key, _Entry.__struct_fields__, cutoff=0.8):
+            raise ValueError(f"there is no key {key!r}. {hint}")
     try:
         return msgspec.convert({key: value for key, value in given.items() if value is not None}, _Entry)
     except msgspec.ValidationError as error:

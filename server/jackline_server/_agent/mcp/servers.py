@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from jackline_protocol._extras import needs_extra
+from jackline_protocol._extras import explain_import
 
 from ..settings import AgentSettings
 from ..tools.environment import withhold
@@ -20,7 +20,7 @@ def supervisors(settings: AgentSettings, toolbox: Toolbox) -> "list[Supervisor]"
         return []
     try:
         from .supervisor import Supervisor
-    except ImportError:
-        raise ValueError(needs_extra("an MCP server", "mcp")) from None
+    except ImportError as error:
+        raise ValueError(explain_import(error, "an MCP server", "mcp")) from None
     withhold(name for server in servers for name in server.variables)
     return [Supervisor(server, settings, toolbox) for server in servers]

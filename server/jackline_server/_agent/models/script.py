@@ -11,6 +11,7 @@ import msgspec
 import trio
 from msgspec import Meta, Struct
 
+from jackline_protocol._advice import explain_invalid
 from jackline_protocol._entries import Thinking, Usage
 from jackline_protocol._text import clean_text, decode_saved_text
 
@@ -132,7 +133,7 @@ def _check(values: list[tuple[str, Any]]) -> list[_Turn]:
         try:
             turns.append(msgspec.convert(value, _Turn))
         except msgspec.ValidationError as error:
-            raise ValueError(f"{place}: {error}") from None
+            raise ValueError(f"{place}: {explain_invalid(error, _Turn)}") from None
         if turns[-1].repeat and len(turns) < len(values):
             raise ValueError(f"{place}: only the last turn can repeat")
     return turns

@@ -38,6 +38,8 @@ def tool(
     `risk` is read, write or execute; only read needs no approval. `repeatable` says that it is safe to run
     again after a crash. `verify` takes any of the same parameters, and returns a `Verification`.
     """
+    if function is not None and not callable(function):
+        raise TypeError('@tool goes on a function. To name the tool, write @tool(name="...")')
     make = partial(FunctionTool, name=name, risk=risk, repeatable=repeatable, verify=verify)
     return make if function is None else make(function)
 

@@ -1,0 +1,159 @@
+"""Ordinary mistakes, each with the words that should meet it."""
+
+import json
+import sys
+
+import pytest
+import trio
+from click.testing import CliRunner
+
+import jackline.sync
+from jackline_cli._main import _jackline
+from jackline_protocol._advice import near_names
+from jackline_protocol._extras import explain_import
+from jackline_server import Hooks, Server, Settings, StartError, tool
+from jackline_testing import ServerThread
+
+BOTH = ("max_total_tokens", "max_output_tokens")
+
+
+@pytest.fixture
+def refused(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr("jackline_cli._commands.serve.log_to_stderr", lambda *_, **__: None)  # it is process-wide
+    (folder / "file").write_text("x")
+    home = {"HOME": str(folder), "XDG_CONFIG_HOME": None, "XDG_STATE_HOME": None, "XDG_DATA_HOME": None}
+
+    def refused(line, **variables):
+        result = CliRunner().invoke(_jackline, line.split(), env=home | variables, catch_exceptions=False)
+        assert result.exit_code in (1, 2) and "Errno" not in result.stderr
+        return result.stderr
+
+    return refused
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("allow", ["allow_workspace"]),
+        ("max_tokens", list(BOTH)),
+        ("MAX-TURNS", ["max_turns"]),
+        ("baseurl", ["base_url"]),
+        ("modle", ["model"]),
+        ("colour", []),
+        ("", []),
+    ],
+)
+def test_near_names(typed, meant):
+    assert near_names(typed, Settings.__struct_fields__) == meant
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("serve --allow x", "Did you mean '--allow-workspace'?"),
+        ("serve --max-tokens 1", "'--max-total-tokens' or '--max-output-tokens'?"),
+        ("token create --rol x", "Did you mean '--role'?"),
+        ("serve --data file", "file is a file, not a folder. Name another with --data."),
+        ("serve --listen file/x", "file is a file, not a folder. Name another path with --listen."),
+        ("serve --listen localhost:8080", "A network address starts with tcp://"),
+        ("conformance export file/x", "a part of file/x is a file, not a folder"),
+        ("sessions --reconnect-timeout 5s", "not a valid number of seconds"),
+    ],
+)
+def test_a_wrong_command_line(refused, line, said):
+    assert said in refused(line)
+
+
+def test_a_home_that_cannot_be_written(refused, folder):
+    assert "Set XDG_STATE_HOME" in refused("stop", HOME=str(folder / "file"))
+
+
+def test_wrong_places_and_ids_beside_a_server(refused, folder):
+    with ServerThread(data=str(folder / "data")) as server, jackline.sync.connect(server.url) as client:
+        client.create_session("s")
+        assert "`jackline trace --server" in refused(f"abort s --run x --server {server.url}")
+        assert "file is a file, not a folder. No backup" in refused("backup file/x --data data")
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("serve --nonsense --log-format json", ""),
+        ("serve --log-format json --data", ""),
+        ("serve --config c.toml", 'max_truns = 1\nlog_format = "json"'),
+        ("serve --config c.toml --data file", 'log-format = "json"'),
+    ],
+)
+def test_a_json_log_holds_only_json(refused, folder, line, file):
+    (folder / "c.toml").write_text(file)
+    assert json.loads(refused(line))["level"] == "error"
+
+
+def test_help_names_what_each_value_is():
+    shown = CliRunner().invoke(_jackline, ["serve", "--help-all"]).stdout
+    for flag in ("--max-time SECONDS", "--lease SECONDS", "--node-url URL", "--node-ca FILE", "--max-cost DOLLARS"):
+        assert flag in shown
+    assert "--ask-human" in CliRunner().invoke(_jackline, ["serve", "--help"]).stdout
+
+
+@pytest.mark.parametrize(
+    ("turn", "said"),
+    [
+        ({"tool_calls": []}, "there is no key 'tool_calls'. Did you mean 'toolCalls'?"),
+        ({"toolCalls": [{"name": "a", "args": {}}]}, "toolCalls[0]: there is no key 'args'."),
+        ({"usage": {"imput": 1}}, "usage: there is no key 'imput'. Did you mean 'input'?"),
+        ({"finish": "done"}, "finish: Expected one of "),
+    ],
+)
+def test_a_mistake_in_a_script(folder, turn, said):
+    (folder / "s.json").write_text(json.dumps(turn))
+    with pytest.raises(StartError) as caught:
+        Server(Settings(model=f"script:{folder}/s.json"))
+    assert said in str(caught.value)
+
+
+def test_a_mistyped_keyword_of_settings():
+    with pytest.raises(TypeError, match="'{}' or '{}'".format(*BOTH)):
+        Settings(max_tokens=1)
+
+
+class Blocking(Hooks):
+    def before_tool(self, use): ...
+
+
+class Mistyped(Hooks):
+    async def before_tool_call(self, use): ...
+
+
+@pytest.mark.parametrize(
+    ("mistake", "said"),
+    [
+        (lambda: Server(Settings), "must be a Settings"),
+        (lambda: Server(Settings(listen="s.sock")), "listen: Expected a list"),
+        (lambda: Server(Settings(approve="yes")), "approve: Expected one of all, ask, none"),
+        (lambda: Server(Settings(), tools=print), "in brackets"),
+        (lambda: Server(Settings(), services=[object()]), "not of instances"),
+        (lambda: Server(Settings(), engine="codex"), "async function"),
+        (lambda: Server(Settings(), hooks=Hooks), "one instance"),
+        (lambda: Server(Settings(), hooks=Blocking()), "async def"),
+        (lambda: Server(Settings(), hooks=Mistyped()), "Did you mean before_tool?"),
+        (lambda: Server(Settings()).run().send(None), "runs on trio"),
+        (lambda: trio.run(Server(Settings(listen=["localhost:8080"])).run), "starts with tcp://"),
+        (lambda: tool("search"), "@tool(name="),
+        (lambda: ServerThread(Settings()), "list of turns"),
+    ],
+)
+def test_a_mistake_in_embedding(mistake, said):
+    with pytest.raises((StartError, TypeError)) as caught:
+        mistake()
+    assert said in str(caught.value)
+
+
+def test_only_a_missing_extra_is_called_missing(refused, monkeypatch):
+    for broken in (ImportError("no libpq", name="psycopg"), ModuleNotFoundError("no libpq", name="libpq")):
+        said = explain_import(broken, "PostgreSQL", "postgres")
+        assert "no libpq" in said and "needs the extra" not in said
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    monkeypatch.delitem(sys.modules, "jackline_server._store.move", raising=False)
+    assert "needs the extra jackline[postgres]" in refused("migrate --database postgresql:///x")
