@@ -3,11 +3,14 @@
 import base64
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from jackline_protocol._text import clean_text
+
+from ._errors import ServerError
 
 ImageSource = bytes | str | os.PathLike[str]
 
@@ -28,11 +31,25 @@ def wire_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return {re.sub("_(.)", lambda match: match[1].upper(), name): _plain(value) for name, value in settings.items()}
 
 
+@contextmanager
+def python_names() -> Iterator[None]:
+    """A server that refuses a setting names it as the wire does, which is not what the caller typed."""
+    try:
+        yield
+    except ServerError as error:
+        if not error.message.startswith("bad settings: "):
+            raise
+        message = re.sub("(?<=[a-z])[A-Z]", lambda match: f"_{match[0].lower()}", error.message)
+        raise ServerError(error.code, message) from None
+
+
 def _plain(value: Any) -> Any:
     return os.path.abspath(value) if isinstance(value, os.PathLike) else value
 
 
 def wire_input(text: str, images: Sequence[ImageSource]) -> dict[str, Any]:
+    if not isinstance(text, str):
+        raise TypeError(f"the text must be a str, not {type(text).__name__}")
     if isinstance(images, bytes | str | os.PathLike):
         raise TypeError("images is a list: put the one image in brackets")
     return given(text=clean_text(text), images=[_image(source) for source in images] or None)

@@ -11,7 +11,7 @@ import anyio
 from jackline_protocol._endpoint import checked_token
 from jackline_protocol._services import DIRECTORY, MANAGEMENT, SESSIONS
 
-from ._arguments import given, wire_settings
+from ._arguments import given, python_names, wire_settings
 from ._calls import Calls
 from ._channel import Channel
 from ._context import Context
@@ -126,10 +126,14 @@ class Client:
         """Create a session, with settings such as `workspace=` or `max_turns=`. A change."""
         options = given(id=id, name=name, settings=wire_settings(given(**settings)) or None)
         plain = SESSIONS not in self._context.services and options.keys() <= {"id"}
-        return just_created(self._calls, await self.call(MANAGEMENT if plain else SESSIONS, "create", options, key=key))
+        with python_names():
+            created = await self.call(MANAGEMENT if plain else SESSIONS, "create", options, key=key)
+        return just_created(self._calls, created)
 
     async def session(self, id: str) -> Session:
         """Open a session that exists; else `ServerError` with the code `session_not_found`. A read."""
+        if not isinstance(id, str):  # None would mean the server itself
+            raise TypeError(f"a session's id is a str, not {type(id).__name__}")
         channel = self._calls.channel_to(id)
         try:
             await self._calls.connected(channel)

@@ -6,7 +6,7 @@ from typing import Any, Self
 from jackline_protocol._services import AGENT, SESSIONS, TRANSCRIPT
 from jackline_protocol._text import clean_text
 
-from ._arguments import ImageSource, given, wire_input, wire_settings
+from ._arguments import ImageSource, given, python_names, wire_input, wire_settings
 from ._attached import Attached
 from ._calls import Calls
 from ._channel import Channel, incarnation_of
@@ -91,7 +91,8 @@ class Session:
 
     async def configure(self, /, *, key: str | None = None, **settings: Any) -> dict[str, Any]:
         """Change settings. Returns all those in force, under the wire's camelCase names. A change."""
-        return parse_result(await self.call(AGENT, "configure", wire_settings(settings), key=key), dict)
+        with python_names():
+            return parse_result(await self.call(AGENT, "configure", wire_settings(settings), key=key), dict)
 
     async def withdraw(self, input_id: str, *, key: str | None = None) -> None:
         """Take back an input that still waits in the queue. A change."""

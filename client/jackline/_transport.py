@@ -10,7 +10,7 @@ import anyio
 from anyio.abc import ByteStream
 from anyio.streams.tls import TLSStream
 
-from jackline_protocol._endpoint import Endpoint, is_network_url, parse_endpoint
+from jackline_protocol._endpoint import Endpoint, is_network_url, parse_endpoint, require_scheme
 
 from ._errors import BadCertificate
 from ._sockets import connect_tcp, connect_unix
@@ -28,6 +28,8 @@ def connector_for(address: Address, ca: Trust = None, *, must_be_private: bool =
         if must_be_private:
             endpoint.require_privacy()
         return partial(_connect, endpoint, tls_context(ca) if endpoint.secure else None)
+    if isinstance(address, str):
+        require_scheme(address)
     path = os.fspath(address).removeprefix("unix://")
     if not path:
         raise ValueError("the address is empty: use a server's URL, or a socket's path")

@@ -143,7 +143,7 @@ async def test_bad_input_is_refused_by_name(folder):
     async with agent(folder, [{"text": "Hi"}], max_prompt_bytes=10) as session:
         assert "max_prompt_bytes" in str(await refusal(session.prompt("x" * 11)))
         assert "empty" in str(await refusal(session.prompt(" \n")))
-        assert "Did you mean maxTurns" in str(await refusal(session.configure(max_turn=1)))
+        assert "Did you mean max_turns" in str(await refusal(session.configure(max_turn=1)))
         assert "--allow-workspace" in str(await refusal(session.configure(workspace=str(folder))))
         assert "script" in str(await refusal(session.configure(model="script:other.json")))
         assert (await refusal(session.run("nope").status())).code == "run_not_found"

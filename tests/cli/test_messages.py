@@ -57,6 +57,7 @@ def test_near_names(typed, meant):
         ("serve --data file", "file is a file, not a folder. Name another with --data."),
         ("serve --listen file/x", "file is a file, not a folder. Name another path with --listen."),
         ("serve --listen localhost:8080", "A network address starts with tcp://"),
+        ("sessions --server localhost:8080", "A network address starts with tcp://"),
         ("conformance export file/x", "a part of file/x is a file, not a folder"),
         ("sessions --reconnect-timeout 5s", "not a valid number of seconds"),
     ],
@@ -116,6 +117,22 @@ def test_a_mistake_in_a_script(folder, turn, said):
 def test_a_mistyped_keyword_of_settings():
     with pytest.raises(TypeError, match="'{}' or '{}'".format(*BOTH)):
         Settings(max_tokens=1)
+
+
+def test_a_session_is_refused_in_the_names_that_python_uses():
+    with ServerThread() as server, jackline.sync.connect(server.url) as client:
+        for settings, said in (
+            ({"max_tokens": 1}, "cannot set max_tokens. Did you mean {} or {}?".format(*BOTH)),
+            ({"allow": "/"}, "Only the server sets allow_workspace."),
+            ({"max_turns": 0}, "max_turns: Expected `int` >= 1"),
+            ({"approve": "yes"}, "approve: Expected one of all, ask, none, got 'yes'"),
+        ):
+            with pytest.raises(jackline.ServerError) as caught:
+                client.create_session(**settings)
+            assert said in caught.value.message
+        for mistake in (lambda: client.session(None), lambda: client.create_session().prompt(None)):
+            with pytest.raises(TypeError, match="a str, not NoneType"):
+                mistake()
 
 
 class Blocking(Hooks):
