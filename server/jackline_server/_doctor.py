@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -73,6 +72,8 @@ def describe(settings: Settings, sources: Mapping[str, str]) -> Description:
     for name, value in msgspec.structs.asdict(settings).items():
         source = sources.get(name) or ("default" if value == getattr(Settings(), name) else "code")
         shown[name] = Shown(_shareable(name, value), clean_text(source))
+    from importlib.metadata import version  # slow to import
+
     return Description(version("jackline"), platform.python_version(), platform.system(), shown)
 
 

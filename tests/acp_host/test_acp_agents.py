@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -17,8 +18,8 @@ from .helpers import entries, question_of, until
 SDK_AGENT = shlex.join([sys.executable, str(Path(__file__).with_name("sdk_agent.py"))])
 
 
+@pytest.mark.skipif(find_spec("acp") is None, reason="needs the extra `acp`")
 async def test_permissions_cancel_stop_reasons_and_the_agents_death(folder):
-    pytest.importorskip("acp")
     async with running_server(folder, agent=SDK_AGENT) as server, jackline.connect(server.url) as client:
         session = await client.create_session("s")
 

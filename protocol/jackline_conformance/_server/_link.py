@@ -125,10 +125,10 @@ class Link:
         """Send messages, or bytes as they are."""
         for message in messages:
             if type(message) is bytes:
-                data, text = message, f"{len(message)} bytes: {message[:160].hex()}"
+                data, noted = message, f"{len(message)} bytes: {message[:160].hex()}"
             else:
-                data, text = frame(message), show(message)
-            self._trial.note(self._number, "kit", text)
+                data, noted = frame(message), show(message) if isinstance(message, str) else message
+            self._trial.note(self._number, "kit", noted)
             if self.delivery == "joined":
                 self._unsent += data
                 continue

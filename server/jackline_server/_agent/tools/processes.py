@@ -61,12 +61,17 @@ def _find(matches: Callable[[str], bool], known: "set[Process]") -> "set[Process
         with suppress(psutil.Error, OSError):
             table[pid] = process = psutil.Process(pid)
             if pid != os.getpid():
-                followers[process.ppid()].append(process)
                 followers[os.getsid(pid)].append(process)
                 if (mark := process.environ().get(MARK_VARIABLE)) is not None and matches(mark):
                     pending.append(process)
     # A leader that died in an earlier round still names its session, unless its id has a new owner.
     pending += (process for process in known if table.get(process.pid, process) == process)
+    if not pending:  # the usual case, which needs no parents
+        return set()
+    for pid, process in table.items():
+        with suppress(psutil.Error, OSError):
+            if pid != os.getpid():
+                followers[process.ppid()].append(process)
     found: set[Process] = set()
     while pending:
         found.add(process := pending.pop())
