@@ -31,6 +31,10 @@ def wire_settings(settings: dict[str, Any]) -> dict[str, Any]:
     return {re.sub("_(.)", lambda match: match[1].upper(), name): _plain(value) for name, value in settings.items()}
 
 
+def snake_case(text: str) -> str:
+    return re.sub("(?<=[a-z])[A-Z]", lambda match: f"_{match[0].lower()}", text)
+
+
 @contextmanager
 def python_names() -> Iterator[None]:
     """A server that refuses a setting names it as the wire does, which is not what the caller typed."""
@@ -39,8 +43,7 @@ def python_names() -> Iterator[None]:
     except ServerError as error:
         if not error.message.startswith("bad settings: "):
             raise
-        message = re.sub("(?<=[a-z])[A-Z]", lambda match: f"_{match[0].lower()}", error.message)
-        raise ServerError(error.code, message) from None
+        raise ServerError(error.code, snake_case(error.message)) from None
 
 
 def _plain(value: Any) -> Any:

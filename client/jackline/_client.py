@@ -198,6 +198,8 @@ class Client:
             await self._channel.ready()
         except ConnectError as error:
             advice = "" if self._channel.was_answered else ". Is `jackline serve` running there?"
+            if str(error).endswith("permission denied"):
+                advice = ". Only the server's own user can use its Unix socket; others need a network address"
             raise ConnectError(f"cannot connect to {where}: {error}{advice}") from None
 
     def _close(self) -> None:

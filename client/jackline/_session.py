@@ -6,7 +6,7 @@ from typing import Any, Self
 from jackline_protocol._services import AGENT, SESSIONS, TRANSCRIPT
 from jackline_protocol._text import clean_text
 
-from ._arguments import ImageSource, given, python_names, wire_input, wire_settings
+from ._arguments import ImageSource, given, python_names, snake_case, wire_input, wire_settings
 from ._attached import Attached
 from ._calls import Calls
 from ._channel import Channel, incarnation_of
@@ -90,9 +90,10 @@ class Session:
         return self.run((await self.call(AGENT, "compact", given(instructions=instructions), key=key))["runId"])
 
     async def configure(self, /, *, key: str | None = None, **settings: Any) -> dict[str, Any]:
-        """Change settings. Returns all those in force, under the wire's camelCase names. A change."""
+        """Change settings. Returns all those in force, under the names that this takes. A change."""
         with python_names():
-            return parse_result(await self.call(AGENT, "configure", wire_settings(settings), key=key), dict)
+            in_force = parse_result(await self.call(AGENT, "configure", wire_settings(settings), key=key), dict)
+        return {snake_case(name): value for name, value in in_force.items()}
 
     async def withdraw(self, input_id: str, *, key: str | None = None) -> None:
         """Take back an input that still waits in the queue. A change."""

@@ -69,7 +69,10 @@ class Serving:
 
     def _announce(self) -> None:
         runtime = self.assembly.runtime
-        log.info("server %s is listening on %s", self.built.store.server_id, ", ".join(self.entrances.urls))
+        if urls := self.entrances.urls:
+            log.info("server %s is listening on %s", self.built.store.server_id, ", ".join(urls))
+        else:
+            log.warning("no client can reach this server, because the setting listen has no address")
         if runtime.engine_name is not None:
             log.info("agent: %s", runtime.engine_name)
         elif (model := runtime.settings.model) is None:

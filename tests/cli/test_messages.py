@@ -1,5 +1,6 @@
 """Ordinary mistakes, each with the words that should meet it."""
 
+import errno
 import json
 import sys
 
@@ -7,12 +8,14 @@ import pytest
 import trio
 from click.testing import CliRunner
 
+import jackline
 import jackline.sync
 from jackline_cli._main import _jackline
 from jackline_protocol._advice import near_names
 from jackline_protocol._extras import explain_import
 from jackline_server import Hooks, Server, Settings, StartError, tool
 from jackline_testing import ServerThread
+from jackline_testing._servers import running
 
 BOTH = ("max_total_tokens", "max_output_tokens")
 
@@ -165,6 +168,23 @@ def test_a_mistake_in_embedding(mistake, said):
     with pytest.raises((StartError, TypeError)) as caught:
         mistake()
     assert said in str(caught.value)
+
+
+def test_a_server_without_an_address_says_so(caplog, folder):
+    async def start():
+        async with running(Server(Settings(data=str(folder)))):
+            assert "listen has no address" in caplog.text
+
+    trio.run(start)
+
+
+async def test_another_users_socket_is_not_called_a_missing_server():
+    async def refuse():
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    with pytest.raises(jackline.ConnectError, match="own user"):
+        async with jackline.connect(refuse):
+            pass
 
 
 def test_only_a_missing_extra_is_called_missing(refused, monkeypatch):

@@ -156,7 +156,7 @@ async def test_queueing_steering_withdrawing_and_aborting(folder):
 async def test_settings_images_and_compaction(folder):
     async with relayed(folder, [{"text": "Hi", "repeat": True}]) as (client, _):
         session = await client.create_session(max_turns=7)
-        assert (await session.configure(stall_timeout=9)).items() >= {"maxTurns": 7, "stallTimeout": 9}.items()
+        assert (await session.configure(stall_timeout=9)).items() >= {"max_turns": 7, "stall_timeout": 9}.items()
         (folder / "a.png").write_bytes(PNG)
         await (await session.prompt("lone \ud800", images=[PNG, folder / "a.png"])).wait()
         user = await session.entry((await entries(session, "user"))[0]["id"])

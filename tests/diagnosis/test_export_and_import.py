@@ -82,7 +82,7 @@ def test_an_export_round_trips_however_it_was_saved(server, client, exported, en
     assert entries[0]["settings"] | entries[0]["notApplied"] == config["settings"]
     session = client.session(report["sessionId"])
     settings = session.configure()
-    assert (settings["approve"], settings["maxTurns"]) == ("ask", 7)
+    assert (settings["approve"], settings["max_turns"]) == ("ask", 7)
     assert session.prompt("Again").wait().stop_reason == "complete"
 
 

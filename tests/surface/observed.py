@@ -54,7 +54,7 @@ def results(client):
     session.answer(state["questions"][0]["questionId"], "reply", "That one")
     assert run.wait().stop_reason == "loop"
     yield "jackline.agent run", session.call("jackline.agent", "run", run.id)
-    yield "jackline.agent configure", session.configure()
+    yield "jackline.agent configure", session.call("jackline.agent", "configure", {})
     yield "jackline.transcript history", session.call("jackline.transcript", "history")
     yield "jackline.sessions list", client.call("jackline.sessions", "list")
     yield "jackline.access create", client.call("jackline.access", "create", {"role": "viewer"})
