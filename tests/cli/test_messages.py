@@ -192,5 +192,7 @@ def test_only_a_missing_extra_is_called_missing(refused, monkeypatch):
         said = explain_import(broken, "PostgreSQL", "postgres")
         assert "no libpq" in said and "needs the extra" not in said
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    monkeypatch.delitem(sys.modules, "jackline_server._store.move", raising=False)
+    for name in [name for name in sys.modules if name.startswith("jackline_server._store.")]:
+        if name.rpartition(".")[2].startswith(("move", "postgres")):  # an earlier test may have imported them
+            monkeypatch.delitem(sys.modules, name)
     assert "needs the extra jackline[postgres]" in refused("migrate --database postgresql:///x")
