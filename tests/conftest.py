@@ -1,8 +1,8 @@
 import os
-import tempfile
-from pathlib import Path
 
 import pytest
+
+from tests.support.scratch import scratch_folder
 
 pytest_plugins = [f"tests.support.{name}" for name in ("peer", "node", "postgres", "no_skips", "speed")]
 
@@ -10,8 +10,8 @@ pytest_plugins = [f"tests.support.{name}" for name in ("peer", "node", "postgres
 @pytest.fixture
 def folder():
     """An empty folder whose path is short enough for a socket."""
-    with tempfile.TemporaryDirectory(prefix="jl-", dir="/tmp") as name:
-        yield Path(name).resolve()
+    with scratch_folder() as path:
+        yield path
 
 
 @pytest.fixture(autouse=True)

@@ -2,10 +2,8 @@
 
 import collections
 import random
-import tempfile
 import time
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import anyio.from_thread
 import msgspec
@@ -17,6 +15,7 @@ import jackline
 from jackline_server import ToolResult
 from jackline_server._agent.tools.base import Tool
 from tests.support.mock_model import MockModel, answer, call, http_error, words
+from tests.support.scratch import scratch_folder
 
 from .helpers import agent, entries
 
@@ -58,7 +57,7 @@ class AnyOrder(RuleBasedStateMachine):
     def start(self, seed, approve):
         self.chance, self.approve = random.Random(seed), approve
         self.stack, self.life = ExitStack(), ExitStack()
-        self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="jl-", dir="/tmp")))
+        self.folder = self.stack.enter_context(scratch_folder())
         self.model = self.stack.enter_context(MockModel(handler=whims(random.Random(seed))))
         self.portal = self.stack.enter_context(anyio.from_thread.start_blocking_portal("trio"))
         self.stack.push(self.life)

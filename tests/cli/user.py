@@ -9,6 +9,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.support.forked import Forked
+from tests.support.scratch import scratch_folder
+
 COMMAND = [sys.executable, "-P", "-m", "jackline_cli"]
 
 
@@ -32,9 +35,18 @@ class User:
         return subprocess.Popen([*COMMAND, *map(str, args)], env=self.env | (env or {}), text=True, **pipes | options)
 
     def run(self, *args, status=0, input=None, **options):
+        if input is None and not options:
+            return self._run_forked(args, status)
         if input is not None:
             options["stdin"] = subprocess.PIPE
         return finish(self.start(*args, **options), status, input)
+
+    def _run_forked(self, args, status):
+        """Any option, and `start`, give a fresh interpreter with pipes."""
+        with scratch_folder() as folder:
+            stdout, stderr = folder / "stdout", folder / "stderr"
+            process = Forked(args, stdout=stdout, stderr=stderr, env=self.env, cwd=self.project)
+            return _checked(args, process.wait(90), stdout.read_text(), stderr.read_text(), status)
 
     def processes(self):
         """Those that have this user's home."""
@@ -48,9 +60,13 @@ class User:
 
 def finish(process, status=0, input=None):
     stdout, stderr = process.communicate(input, timeout=90)
+    return _checked(process.args, process.returncode, stdout, stderr, status)
+
+
+def _checked(args, returncode, stdout, stderr, status):
     assert "Traceback" not in (stderr or ""), stderr
-    assert process.returncode == status, (stdout, stderr)
-    return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+    assert returncode == status, (stdout, stderr)
+    return subprocess.CompletedProcess(args, status, stdout, stderr)
 
 
 def read_until(stream, text):

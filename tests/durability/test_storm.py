@@ -1,9 +1,9 @@
 import copy
-import tempfile
-from pathlib import Path
 
 import pytest
 import trio
+
+from tests.support.scratch import scratch_folder
 
 from .accounts import TOOK_EFFECT, audit
 from .storm import storm
@@ -11,8 +11,8 @@ from .storm import storm
 
 @pytest.fixture(scope="module")
 def outcome():
-    with tempfile.TemporaryDirectory(prefix="jl-", dir="/tmp") as name:
-        return trio.run(storm, Path(name).resolve(), 6, 1)
+    with scratch_folder() as folder:
+        return trio.run(storm, folder, 6, 1)
 
 
 def test_every_request_is_accounted_for_and_the_audit_can_fail(outcome):

@@ -17,12 +17,12 @@ from jackline_server._hosting.state import State
 from jackline_server._store import receipts
 from jackline_server._store.store import Store, _Waiter
 
-PLANTED = {}  # each bug, the promises that it can break, and the calls that find it soonest
+PLANTED = {}  # each bug, the promises that it can break, the calls that find it soonest, and where to look first
 
 
-def breaks(*promises, menu=None):
+def breaks(*promises, menu=None, seed=0):
     def register(plant):
-        PLANTED[plant] = promises, menu
+        PLANTED[plant] = promises, menu, seed
         return plant
 
     return register
@@ -99,13 +99,13 @@ def hide_that_a_replica_is_stale(patch):
     patch(Replica, "stale", False)
 
 
-@breaks(5, menu=["create"])
+@breaks(5, menu=["create"], seed=99)
 def keep_the_old_attachment(patch):
     check = Caller.attached_session
     patch(Caller, "attached_session", lambda self, target: self.session or check(self, target))
 
 
-@breaks(6)
+@breaks(6, seed=27)
 def forget_runs_at_a_restart(patch):
     async def on_open(self):
         self._is_open = True

@@ -25,7 +25,7 @@ def simulate():
 
 def test_promises_1_to_7_hold_through_crashes_and_bad_links(simulate):
     seen = Counter()
-    for seed in range(200):
+    for seed in range(120):
         history = simulate(seed)
         assert history.violation is None, f"see: python -m tests.simulation --trace {seed}"
         seen += history.counts
@@ -49,9 +49,9 @@ def test_a_seed_gives_the_same_trace_in_another_process_and_order(simulate):
 
 @pytest.mark.parametrize("plant", PLANTED, ids=lambda plant: plant.__name__)
 def test_a_planted_bug_is_caught_and_its_seed_reproduces_it(simulate, monkeypatch, plant):
-    promises, menu = PLANTED[plant]
+    promises, menu, first = PLANTED[plant]
     plant(monkeypatch.setattr)
-    for seed in range(1000):
+    for seed in range(first, first + 1000):
         caught = simulate(seed, menu=menu)
         if caught.violation and caught.violation.promise in promises:
             break

@@ -17,6 +17,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support import scratch
+
 
 def find_programs():
     """The folder that holds initdb, or None."""
@@ -33,7 +35,7 @@ class Postgres:
         self._process = None
         self._numbers = itertools.count(1)
         self._password = secrets.token_hex(12)
-        self.folder = Path(tempfile.mkdtemp(prefix="jl-pg-", dir="/tmp"))
+        self.folder = Path(tempfile.mkdtemp(prefix="jl-pg-", dir="/tmp" if durable else scratch.PARENT))
         password_file = self.folder / "password"
         password_file.write_text(self._password)
         self._as_user = {"cwd": self.folder}
@@ -80,6 +82,7 @@ class Postgres:
             "listen_addresses": "127.0.0.1",
             "unix_socket_directories": "",
             "shared_buffers": "32MB",
+            "autovacuum": "on" if self._durable else "off",
             "fsync": "on" if self._durable else "off",  # only a crash of the machine could tell
         }
         command = [self._programs / "postgres", "-D", "data", *(f"--{name}={to}" for name, to in settings.items())]

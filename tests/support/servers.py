@@ -9,6 +9,9 @@ from contextlib import asynccontextmanager
 
 from jackline_protocol import encode_cbor
 from jackline_testing._servers import prepare, running, server_in
+from tests.support.forked import Forked
+
+_PROGRAM = [sys.executable, "-m", "jackline_cli"]
 
 
 @asynccontextmanager
@@ -31,6 +34,8 @@ async def running_server(folder, script=None, **options):
 class ServerProcess:
     """`jackline serve`. As a context manager, it is started and then killed. Its methods block."""
 
+    may_fork = False  # the tests turn it on, and the benchmarks and long runs do not
+
     def __init__(self, folder, *flags, script=None, env=None):
         self.path, self.work, self.data = folder / "s.sock", folder / "work", folder / "data"
         self.url = f"unix://{self.path}"
@@ -38,7 +43,7 @@ class ServerProcess:
         self._log = folder / "server.log"
         self._env = env
         model = prepare(folder, script)
-        self.command = [sys.executable, "-m", "jackline_cli", "serve", "--listen", self.url, "--data", str(self.data)]
+        self.command = [*_PROGRAM, "serve", "--listen", self.url, "--data", str(self.data)]
         self.command += ["--workspace", str(self.work), *(["--model", model] if model else []), *map(str, flags)]
 
     def __enter__(self):
@@ -53,9 +58,12 @@ class ServerProcess:
 
     def start(self):
         with self._log.open("a") as log:
-            self.process = subprocess.Popen(
-                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env
-            )
+            if self.may_fork and self.command[:3] == _PROGRAM:
+                self.process = Forked(self.command[3:], stdout=self._log, stderr=self._log, env=self._env)
+            else:
+                self.process = subprocess.Popen(
+                    self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env
+                )
         while not self._says_hello():
             assert self.process.poll() is None, self.log
             time.sleep(0.01)

@@ -4,8 +4,14 @@ import gc
 
 import pytest
 
+from tests.support.servers import ServerProcess
+
 # Each has a file that takes long, and that would keep one worker busy after the others had finished.
 _FIRST = ("web", "transports", "simulation", "local_model", "conformance", "nodes", "acp_host", "mcp", "agent", "cli")
+
+
+def pytest_configure():
+    ServerProcess.may_fork = True  # tests/cli and the conformance kit still start fresh servers
 
 
 @pytest.hookimpl(wrapper=True)

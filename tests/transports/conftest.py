@@ -1,19 +1,18 @@
 import socket
-import tempfile
-from pathlib import Path
 
 import pytest
 import trustme
 
 from tests.support.network import free_port, token_for
+from tests.support.scratch import scratch_folder
 from tests.support.servers import ServerProcess
 from tests.transports.helpers import ANSWER, SCHEMES, Certificate
 
 
 @pytest.fixture(scope="package")
 def home():
-    with tempfile.TemporaryDirectory(prefix="jl-", dir="/tmp") as name:
-        yield Path(name).resolve()
+    with scratch_folder() as path:
+        yield path
 
 
 @pytest.fixture(scope="package")
