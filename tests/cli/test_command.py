@@ -2,6 +2,8 @@ import importlib.metadata
 import json
 import os
 import re
+import shlex
+import shutil
 
 import pytest
 from click.testing import CliRunner
@@ -100,7 +102,8 @@ def test_a_mistake_gets_a_message_and_starts_nothing(user, args, status, said):
 
 def test_the_demo_ignores_the_users_settings_and_leaves_nothing(user):
     user.config.write_text("not TOML")
-    shown = user.run("demo", env={"JACKLINE_MAX_TURNS": "1"}).stdout
+    shown = user.run("demo", env={"JACKLINE_MAX_TURNS": "1", "PATH": os.defpath}).stdout
+    assert shutil.which(shlex.split(shown.rpartition("; ")[2])[0], path=os.defpath), "its advice can be pasted"
     for part in ("scripted", "outcome unknown", "committed", "+    return sum(values) / len(values)", "Prompts: 1."):
         assert part in shown
     assert (user.processes(), list(user.project.iterdir())) == ([], [])

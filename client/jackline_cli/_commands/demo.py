@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -59,7 +60,15 @@ def command() -> None:
         finally:
             server.kill()
             server.wait()
-    click.echo('\nWith a real model: export OPENAI_API_KEY=...; jackline ask "What does this project do?"')
+    click.echo(f'\nWith a real model: export OPENAI_API_KEY=...; {_own_name()} ask "What does this project do?"')
+
+
+def _own_name() -> str:
+    """After `make demo`, the command is not on the PATH."""
+    script = Path(sys.executable).with_name("jackline")
+    if shutil.which("jackline") or not script.exists():
+        return "jackline"
+    return shlex.quote(str(script))
 
 
 async def _story(url: str, file: Path) -> None:

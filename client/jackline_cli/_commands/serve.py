@@ -18,6 +18,7 @@ from jackline_server._network.descriptors import make_room_for
 from jackline_server._store.errors import StoreError
 
 from .._exits import Exit, Failure, reworded
+from .._local.background import with_advice_to_stop
 from .._local.logs import json_error, log_to_stderr
 from .._local.places import default_socket
 from .._local.settings import SETTINGS, Setting, asked_log_format, config_option, load_settings, name_sources
@@ -132,7 +133,7 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
     try:
         trio.run(_serve, CommandServer(_with_unix_socket(loaded.settings), loaded.sources))
     except* StartError as group:
-        raise Failure(name_sources(str(group.exceptions[0]), loaded)) from None
+        raise Failure(with_advice_to_stop(name_sources(str(group.exceptions[0]), loaded))) from None
 
 
 def _with_unix_socket(settings: Settings) -> Settings:

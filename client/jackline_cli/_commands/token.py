@@ -71,7 +71,8 @@ def create(
             await client.call(ACCESS, "revoke", made["id"])
             if made["token"] is None:
                 raise Failure("the reply with the token was lost, so it has been revoked. Run the command again.")
-            raise Failure("this server has no console. Start it with --listen ws://127.0.0.1:PORT, or drop --link.")
+            start = "Start it with" if server else "Run `jackline stop`, then `jackline serve` with"
+            raise Failure(f"this server has no console. {start} --listen ws://127.0.0.1:8765, or drop --link.")
         if as_json:
             print_json(made)
         else:

@@ -23,6 +23,7 @@ _START_SECONDS = 60
 _POLL_SECONDS = 0.02
 _MAX_LOG_BYTES = 8 * 1024 * 1024
 _SETTING_PREFIXES = ("JACKLINE_", "OPENAI_", "ANTHROPIC_")
+_TAKEN = "another server"  # in a server's complaint about its socket or its store
 
 
 def ensure_background_server() -> str:
@@ -33,10 +34,24 @@ def ensure_background_server() -> str:
             log = places.state_folder() / "server.log"
             if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
                 log.replace(log.with_suffix(".old.log"))
-            process = spawn_server(path, [], log, os.environ, detached=True)
+            try:
+                process = spawn_server(path, [], log, os.environ, detached=True)
+            except Failure as failure:
+                if _TAKEN not in failure.message:
+                    raise
+                problem = failure.message.partition(_TAKEN)[0] + _TAKEN  # its advice names flags of `serve`
+                raise Failure(f"{problem}. Name that one with --server or JACKLINE_SERVER, or stop it.") from None
             _settings_mark().write_text(f"{process.pid} {_settings_digest()}")
             note(f"Started a background server (pid {process.pid}, log {log}). `jackline stop` stops it.")
     return f"unix://{path}"
+
+
+def with_advice_to_stop(problem: str) -> str:
+    """The server in the way is often one that `ask` started, and that its user has forgotten."""
+    with suppress(OSError, Failure):
+        if _TAKEN in problem and (pid := listener_pid(places.default_socket())):
+            return f"{problem}\nA server is running on your default socket (pid {pid}). `jackline stop` stops it."
+    return problem
 
 
 def warn_of_older_settings() -> None:
