@@ -48,9 +48,13 @@ fuzz: .venv/.installed-fuzz
 	$(BIN)/pip install -q -e '.[fuzz]'
 	@touch $@
 
-$(BIN)/pip:
+$(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Jackline needs Python 3.11 or later: make PYTHON=python3.12 ...")'
 	$(PYTHON) -m venv .venv
+
+# One that uv made has no pip, and may have another Python.
+$(BIN)/pip: | $(BIN)/python
+	@test -x $@ || $(BIN)/python -m ensurepip --default-pip >/dev/null
 
 .venv/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e .
