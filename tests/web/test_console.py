@@ -293,3 +293,9 @@ def test_the_embedding_example_chats_from_its_own_origin_and_survives_a_reload(c
                 expect(page.get_by_role("log")).to_have_text("user: Hi\nassistant: <b>Hello</b>")
         finally:
             files.shutdown()
+
+
+def test_a_limit_that_ends_a_run_is_told_once(site, visit):
+    session = site.start(call("read", path="missing.txt"), max_turns=1)
+    error = session.prompt("Read it").wait().error
+    expect(visit(session).get_by_text("max_turns is 1")).to_have_text(error)

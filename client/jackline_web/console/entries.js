@@ -20,6 +20,8 @@ const ENDINGS = {
   interrupted: "The run was interrupted.",
   error: "The run failed.",
 };
+// The server's own sentence for these says the same, and names the limit.
+const LIMITS = new Set(["length", "max_turns", "budget", "loop"]);
 
 /** Null for an entry with nothing to show. @param {Entry} entry @param {Session} session @returns {HTMLElement | null} */
 export function entryRow(entry, session) {
@@ -74,6 +76,7 @@ function content(entry) {
       return note("Forked here from another session.");
     case "run_end":
       if (entry.stopReason === "complete") return null;
+      if (entry.error && LIMITS.has(entry.stopReason)) return note(entry.error, "bad");
       return note(`${ENDINGS[entry.stopReason] ?? "The run ended."} ${entry.error ?? ""}`, entry.stopReason === "aborted" ? "" : "bad");
     default:
       return null;
