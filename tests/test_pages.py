@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import pytest
 from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[1]
@@ -56,12 +57,22 @@ def test_every_python_block_compiles():
         compile(source, page.name, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
 
 
-def test_the_readmes_program_survives_a_lost_reply(jackline_serve, jackline_relay, capsys):
+def run_the_readmes_program(url):
     (source,) = python_in(README)
-    relay = jackline_relay(jackline_serve([{"text": "It keeps sessions alive."}]).url)
-    relay.lose_reply("prompt")
-    program, addresses = re.subn(r'"unix://.*?"', repr(relay.url), source)
+    program, addresses = re.subn(r'"unix://.*?"', repr(url), source)
     assert addresses == 1
     exec(program, {})
+
+
+def test_the_readmes_program_says_why_a_run_failed(jackline_serve):
+    server = jackline_serve([{"failures": [{"kind": "blocked", "message": "Wrong key"}]}])
+    with pytest.raises(SystemExit, match="Wrong key"):
+        run_the_readmes_program(server.url)
+
+
+def test_the_readmes_program_survives_a_lost_reply(jackline_serve, jackline_relay, capsys):
+    relay = jackline_relay(jackline_serve([{"text": "It keeps sessions alive."}]).url)
+    relay.lose_reply("prompt")
+    run_the_readmes_program(relay.url)
     assert capsys.readouterr().out == "It keeps sessions alive."
     assert len(relay.seen("prompt")) == 1 and relay.seen("resolve")
