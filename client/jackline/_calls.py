@@ -63,6 +63,7 @@ class Calls:
         *,
         change: bool = True,
         key: str | None = None,
+        replaces: str | None = None,
     ) -> Any:
         call = _checked_call(service, member, args)
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -72,7 +73,9 @@ class Calls:
             return await self._read(channel, call, f"{service}.{member}", sent=False)
         key = self._context.token(128) if key is None else _checked_key(key)
         request = UnknownRequest("", key, self._context.server_id, channel.session_id, service, member, list(args))
-        request = replace(request, principal=self._context.principal, incarnation=channel.incarnation)
+        request = replace(
+            request, principal=self._context.principal, incarnation=channel.incarnation, replaces=replaces
+        )
         with self._lines.place(channel.session_id) as place:
             return await self._change(channel, call, request, place)
 
@@ -127,21 +130,25 @@ class Calls:
             raise OutcomeUnknown(request, self.resolve)
         try:
             result = _committed_result(receipt) if receipt.status == "committed" else await self._send_again(request)
-        except (ServerError, SessionRemoved, OutcomeUnknown):
+        except (ServerError, SessionRemoved):
             self._ledger.settle(request.request_id)
+            raise
+        except BaseException:
+            self._ledger.settle_if_replaced(request.request_id)
             raise
         self._ledger.settle(request.request_id)
         return result
 
     async def _send_again(self, request: UnknownRequest) -> Any:
-        send = partial(self.call, service=request.service, member=request.member, args=request.args, key=request.key)
-        if request.session_id is None:
-            return await send(self.control)
-        channel = self.channel_to(request.session_id, request.incarnation)
+        session_id = request.session_id
+        channel = self.control if session_id is None else self.channel_to(session_id, request.incarnation)
         try:
-            return await send(channel)
+            return await self.call(
+                channel, request.service, request.member, request.args, key=request.key, replaces=request.request_id
+            )
         finally:
-            channel.close(Closed("the session was closed"))
+            if channel is not self.control:
+                channel.close(Closed("the session was closed"))
 
     async def _ask_for_receipt(self, request: UnknownRequest) -> Receipt:
         receipt = await self._final_receipt(request)
@@ -194,18 +201,17 @@ class Calls:
             if not self._resolving:
                 raise lost
             try:
-                receipt = await self.resolve(request)
+                receipt = await self._ask_for_receipt(request)
             except OutcomeUnknown:
                 raise
             except JacklineError as error:
                 raise lost from error
+            holder_in_doubt = receipt.status == "key_used" and response is not None
+            if holder_in_doubt or receipt.status not in _SETTLED:
+                raise lost
+            self._ledger.settle(request.request_id)
             if receipt.status == "committed":
                 return _committed_result(receipt)
-            if receipt.status == "key_used" and response is not None:
-                self._ledger.unknown[request.request_id] = request  # the key's holder is the one in doubt
-                raise lost
-            if receipt.status not in _SETTLED:
-                raise lost
         raise ConnectionLost(f"none of {_MAX_ATTEMPTS} attempts took effect; the last ended so: {request.reason}")
 
     async def _attempt(
@@ -269,7 +275,7 @@ class Calls:
             self._list(request, reason)
 
     def _list(self, request: UnknownRequest, reason: str) -> None:
-        self._ledger.unknown[request.request_id] = replace(request, reason=reason, args=copy.deepcopy(request.args))
+        self._ledger.list(replace(request, reason=reason, args=copy.deepcopy(request.args)))
         self._context.note(request.session_id, "unknown", request_id=request.request_id, reason=reason)
 
     def _is_vague(self, response: Response) -> bool:

@@ -6,6 +6,7 @@ It is JSON lines: a header, then `{"sent": request}` before a change leaves and 
 import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import anyio
 import anyio.to_thread
@@ -19,6 +20,8 @@ from ._records import UnknownRequest
 _FORMAT, _VERSION = "jackline-outbox", 1
 _SLACK = 1024 * 1024
 
+T = TypeVar("T")
+
 
 class _Header(msgspec.Struct):
     format: str
@@ -28,6 +31,17 @@ class _Header(msgspec.Struct):
 class _Line(msgspec.Struct, omit_defaults=True):
     sent: UnknownRequest | None = None
     settled: str | None = None
+
+
+def put_in_order(items: dict[str, T], request: UnknownRequest, item: T) -> None:
+    """A new attempt stands behind the one that it replaces, so that changes keep their order. Others go last."""
+    later = []
+    if request.replaces in items and request.request_id not in items:
+        ids = list(items)
+        later = ids[ids.index(request.replaces) + 1 :]
+    items[request.request_id] = item
+    for request_id in later:
+        items[request_id] = items.pop(request_id)
 
 
 def _encode(line: _Header | _Line) -> bytes:
@@ -89,7 +103,7 @@ class Outbox:
                 if self._size >= self._rewrite_at:
                     self._rewrite()
                 self._append(line)
-                self._open[request.request_id] = line
+                put_in_order(self._open, request, line)
                 await anyio.to_thread.run_sync(self._sync)
             except OSError as error:
                 raise NotSent(f"nothing was sent, because the outbox could not be written: {error}") from None
@@ -123,9 +137,12 @@ class Outbox:
             except msgspec.DecodeError:
                 raise ValueError(f"line {number} is damaged; mend or delete that line") from None
             if line.sent is not None:
-                self._open[line.sent.request_id] = _encode(line)
+                put_in_order(self._open, line.sent, _encode(line))
             elif line.settled is not None:
                 self._open.pop(line.settled, None)
+        for request in self.requests():
+            if request.replaces is not None:  # a crash within `finish` leaves both attempts
+                self._open.pop(request.replaces, None)
 
     def _append(self, line: bytes) -> None:
         try:

@@ -84,6 +84,7 @@ class UnknownRequest(Record, frozen=True):
     reason: str = "the client stopped before it had an answer"
     principal: str = LOCAL_PRINCIPAL
     incarnation: str | None = None  # tells its session from a later one with the same id
+    replaces: str | None = None  # the id of the attempt that `finish` sent this one in place of
 
     def __repr__(self) -> str:  # without `args`, since a repr ends up in logs
         return f"<UnknownRequest {self.request_id} {self.service}.{self.member}: {self.reason}>"

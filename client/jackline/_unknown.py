@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 
-from ._outbox import Outbox
+from ._outbox import Outbox, put_in_order
 from ._records import UnknownRequest
 from ._watch import Signal
 
@@ -19,6 +19,13 @@ class Ledger:
     async def intend(self, request: UnknownRequest) -> None:
         if self._outbox is not None:
             await self._outbox.add(request)
+
+    def list(self, request: UnknownRequest) -> None:
+        put_in_order(self.unknown, request, request)
+
+    def settle_if_replaced(self, request_id: str) -> None:
+        if any(request.replaces == request_id for request in self.unknown.values()):
+            self.settle(request_id)
 
     def settle(self, request_id: str) -> None:
         self.unknown.pop(request_id, None)

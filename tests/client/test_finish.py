@@ -4,7 +4,8 @@ import pytest
 import trio
 
 import jackline
-from tests.client.helpers import PROBE, counter, relayed
+from jackline_server import Service
+from tests.client.helpers import PROBE, counter, eventually, relayed
 
 
 async def lose(relay, fault, member, call):
@@ -66,3 +67,60 @@ async def test_a_program_that_stops_between_asking_and_sending_loses_nothing(fol
         async with jackline.connect(relay.url, outbox=outbox) as heir:
             assert [await heir.finish(each) for each in heir.unknown_requests] == [1]
         assert await counter(session) == 1
+
+
+async def test_wherever_finishing_stops_the_request_is_listed_once_and_in_its_place(folder):
+    outbox = folder / "outbox"
+
+    def keys(client):
+        return [request.key for request in client.unknown_requests]
+
+    async with relayed(folder, outbox=outbox) as (client, relay):
+        session = await client.create_session()
+        for key in "ab":
+            await lose(relay, "hold_request", "increment", session.call(PROBE, "increment", key=key))
+        before = len(outbox.read_text().splitlines())
+        await lose(relay, "hold_request", "increment", client.finish(client.unknown_requests[0]))
+        assert keys(client) == ["a", "b"]
+        lines = outbox.read_text().splitlines(keepends=True)
+        for written in range(before, len(lines) + 1):
+            (folder / "crashed").write_text("".join(lines[:written]))
+            for _ in range(2):  # opening rewrites the file
+                async with jackline.connect(relay.url, outbox=folder / "crashed") as heir:
+                    assert keys(heir) == ["a", "b"]
+        assert [await client.finish(each) for each in client.unknown_requests] == [1, 2]
+
+
+class Mail(Service):
+    service_id = "test.mail"
+
+    async def hang(self) -> None:
+        await trio.sleep_forever()
+
+    def fail(self) -> None:
+        raise OSError
+
+
+async def test_a_cancelled_finish_leaves_only_the_attempt_that_is_under_way(folder):
+    async with relayed(folder, settings={"services": [Mail], "grace_period": 0.01}) as (client, relay):
+        first = await lose(relay, "hold_request", "hang", (await client.create_session()).call("test.mail", "hang"))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(client.finish, first)
+            await eventually(lambda: len(relay.seen("hang")) == 2)
+            nursery.cancel_scope.cancel()
+        assert [each.request_id for each in client.unknown_requests] == [relay.seen("hang")[1].id]
+
+
+async def test_a_request_that_nobody_can_settle_stays_in_the_outbox_of_a_resolving_client(folder):
+    outbox = folder / "outbox"
+    async with relayed(folder, settings={"services": [Mail]}) as (owner, relay):
+        session = await owner.create_session("a")
+        async with jackline.connect(relay.url, outbox=outbox) as client:
+            await lose(relay, "hold_request", "fail", (await client.session("a")).call("test.mail", "fail", key="k"))
+        with pytest.raises(jackline.OutcomeUnknown):
+            await session.call("test.mail", "fail", key="k")
+        for _ in range(2):
+            async with jackline.connect(relay.url, outbox=outbox, on_unknown="resolve") as client:
+                (request,) = client.unknown_requests
+                with pytest.raises(jackline.OutcomeUnknown):
+                    await client.finish(request)

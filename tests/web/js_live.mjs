@@ -36,7 +36,11 @@ async function start(t, options) {
     if (network.off) throw new Error("no network");
     network.links.add(link);
     const stream = await unix(socket)({ ...link, onData: (bytes) => network.down || link.onData(bytes) });
-    return { send: (bytes) => network.up || stream.send(bytes) };
+    const send = (bytes) => {
+      network.before?.(bytes);
+      if (!network.up) stream.send(bytes);
+    };
+    return { send };
   };
   const client = await connect(connector, options);
   t.after(() => client.close());
@@ -102,6 +106,34 @@ test("finishing a request sends nothing to a later session with the same id", as
   const successor = await client.createSession({ id: session.id });
   await assert.rejects(client.finish(request), { code: "session_removed" });
   assert.deepEqual([client.unknownRequests, await increment(successor)], [[], 1]);
+});
+
+test("wherever finishing stops, the request is listed once and in its place", async (t) => {
+  const outbox = newStorage();
+  const { network, client, session } = await start(t, { outbox });
+  const keys = ({ unknownRequests }) => unknownRequests.map(({ key }) => key.at(-1));
+  network.up = true;
+  const calls = ["a", "b"].map((key) => increment(session, { key: session.id + key }).catch(() => {}));
+  await new Promise(setImmediate);
+  network.cut();
+  await Promise.all(calls);
+  let kept;
+  network.up = false;
+  network.before = (bytes) => {
+    if (!Buffer.from(bytes).includes("increment")) return;
+    [kept, network.up] = [outbox.copy(), true];
+    setImmediate(network.cut);
+  };
+  await assert.rejects(client.finish(client.unknownRequests[0]), OutcomeUnknown);
+  assert.deepEqual(keys(client), ["a", "b"]);
+  for (const storage of [kept, outbox]) {
+    const next = await connect(unix(socket), { outbox: storage });
+    t.after(() => next.close());
+    assert.deepEqual(keys(next), ["a", "b"]);
+    const results = [];
+    for (const request of next.unknownRequests) results.push(await next.finish(request));
+    assert.deepEqual([results, storage.length], [[1, 2], 0]);
+  }
 });
 
 test("a mistyped option is refused", () => assert.rejects(connect(unix(socket), { timeout: 1 }), /reconnectTimeout/));

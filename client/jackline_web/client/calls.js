@@ -44,8 +44,11 @@ export class Calls {
     this.#resolving = resolving;
   }
 
-  /** @param {Channel} channel @param {Call} given @param {CallOptions} options @returns {Promise<any>} */
-  async call(channel, given, { change = true, key, signal } = {}) {
+  /**
+   * @param {Channel} channel @param {Call} given @param {CallOptions} options @param {string | null} replaces
+   * @returns {Promise<any>}
+   */
+  async call(channel, given, { change = true, key, signal } = {}, replaces = null) {
     const call = checkedCopy(given);
     if (!change) {
       if (key !== undefined) throw new TypeError("only a change takes a key");
@@ -58,7 +61,7 @@ export class Calls {
     const place = { channel, away: false, turn: new Bell() };
     this.#line.add(place);
     try {
-      return await this.#change(place, call, key, signal);
+      return await this.#change(place, call, key, replaces, signal);
     } finally {
       this.#line.delete(place);
       this.#first(channel)?.turn.ring();
@@ -115,18 +118,19 @@ export class Calls {
       return result;
     } catch (error) {
       const removed = error instanceof FatalError && error.code === "session_removed";
-      if (removed || error instanceof ServerError || error instanceof OutcomeUnknown) this.#ledger.settle(request.requestId);
+      if (removed || error instanceof ServerError) this.#ledger.settle(request.requestId);
+      else this.#ledger.settleIfReplaced(request.requestId);
       throw error;
     }
   }
 
   /** @param {UnknownRequest} request */
-  async #sendAgain({ sessionId, incarnation, service, member, args, key }) {
+  async #sendAgain({ requestId, sessionId, incarnation, service, member, args, key }) {
     const call = { serviceId: service, member, args };
-    if (sessionId === null) return this.call(this.#control, call, { key });
+    if (sessionId === null) return this.call(this.#control, call, { key }, requestId);
     const channel = new Channel(this.#context, sessionId, incarnation);
     try {
-      return await this.call(channel, call, { key });
+      return await this.call(channel, call, { key }, requestId);
     } finally {
       channel.close(new FatalError("closed", "the session was closed"));
     }
@@ -188,8 +192,11 @@ export class Calls {
     }
   }
 
-  /** @param {Place} place @param {Call} call @param {string} key @param {AbortSignal} [signal] */
-  async #change(place, call, key, signal) {
+  /**
+   * @param {Place} place @param {Call} call @param {string} key @param {string | null} replaces
+   * @param {AbortSignal} [signal]
+   */
+  async #change(place, call, key, replaces, signal) {
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
       /** @type {UnknownRequest} */
       const request = {
@@ -204,19 +211,18 @@ export class Calls {
         member: call.member,
         args: call.args,
         reason: "the client stopped before it had an answer",
+        replaces,
       };
       const response = await this.#attempt(place, call, request, attempt > 0, signal);
       if (response && !this.#isVague(response)) return resultOf(response);
       if (!this.#resolving) throw this.#lost(request);
-      const receipt = await this.resolve(request).catch((error) => {
+      const receipt = await this.#askForReceipt(request).catch((error) => {
         throw error instanceof OutcomeUnknown ? error : this.#lost(request, error);
       });
+      const holderInDoubt = receipt.status === "key_used" && response;
+      if (holderInDoubt || !SETTLED.includes(receipt.status)) throw this.#lost(request);
+      this.#ledger.settle(request.requestId);
       if (receipt.status === "committed") return committedResult(receipt);
-      if (receipt.status === "key_used" && response) {
-        this.#ledger.unknown.set(request.requestId, request); // the key's holder is the one in doubt
-        throw this.#lost(request);
-      }
-      if (!SETTLED.includes(receipt.status)) throw this.#lost(request);
     }
     throw new ConnectionLost(`none of ${MAX_ATTEMPTS} attempts took effect`);
   }

@@ -14,6 +14,7 @@
  * @property {string} member
  * @property {any[]} args
  * @property {string} reason
+ * @property {string | null} [replaces] the id of the attempt that `finish` sent this one in place of
  */
 
 /** @typedef {{status: "committed" | "not_committed" | "key_used" | "unknown", result?: any, erased?: boolean}} Receipt */

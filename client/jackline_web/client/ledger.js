@@ -16,6 +16,8 @@ export class Ledger {
   unknown = new Map();
   #outbox;
   #position = 0;
+  /** Of the stored requests, by id. @type {Map<string | null | undefined, number>} */
+  #positions = new Map();
 
   /** @param {Outbox | null | undefined} outbox */
   constructor(outbox) {
@@ -25,23 +27,37 @@ export class Ledger {
     const items = names.filter((name) => name.startsWith(PREFIX)).map((name) => parse(name, outbox.getItem(name)));
     for (const { position, request } of items.sort((a, b) => a.position - b.position)) {
       this.unknown.set(request.requestId, request);
-      this.#position = position;
+      this.#positions.set(request.requestId, (this.#position = position));
     }
+    for (const { request } of items) if (request.replaces) this.settle(request.replaces); // a reload within `finish`
   }
 
   /** Store a request that is about to leave. @param {UnknownRequest} request */
   intend(request) {
+    const position = this.#positions.get(request.replaces) ?? ++this.#position;
+    this.#positions.set(request.requestId, position);
     try {
-      const item = { version: VERSION, position: ++this.#position, request };
+      const item = { version: VERSION, position, request };
       this.#outbox?.setItem(PREFIX + request.requestId, JSON.stringify(item));
     } catch (error) {
       throw new NotSent(`nothing was sent, because the outbox could not be written: ${describe(error)}`);
     }
   }
 
+  /** If a new attempt is listed, it takes this one's place, so that changes keep their order. @param {string} id */
+  settleIfReplaced(id) {
+    const listed = [...this.unknown.values()];
+    const heir = listed.find(({ replaces }) => replaces === id);
+    if (!heir) return;
+    const inOrder = listed.map((request) => (request.requestId === id ? heir : request));
+    this.unknown = new Map(inOrder.map((request) => [request.requestId, request]));
+    this.settle(id);
+  }
+
   /** @param {string} requestId */
   settle(requestId) {
     this.unknown.delete(requestId);
+    this.#positions.delete(requestId);
     try {
       this.#outbox?.removeItem(PREFIX + requestId);
     } catch {
