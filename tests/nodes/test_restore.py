@@ -40,6 +40,16 @@ def test_a_loaded_dump_is_refused_until_someone_says_what_it_is(postgres, cleare
             assert (node.server_id == running.server_id) == same_id
 
 
+def test_a_copy_made_from_a_template_is_refused_too(postgres):
+    url = postgres.new_database()
+    PostgresDatabase(url).close()
+    name = url.rpartition("/")[2]
+    with postgres.connect() as db:
+        db.execute(f"CREATE DATABASE {name}_copy TEMPLATE {name}")
+    with pytest.raises(StoreError, match="is a copy"):
+        PostgresDatabase(f"{url}_copy")
+
+
 def test_an_owner_who_is_no_superuser_can_be_a_node(postgres):
     url = postgres.new_database()
     with postgres.connect() as db:

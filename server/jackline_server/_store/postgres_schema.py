@@ -3,8 +3,12 @@
 from .connection import Connection, lock
 from .errors import StoreError
 
-# A dump is loaded into a new table, and so into another place. A standby and a physical backup keep the place.
-HERE = "(SELECT system_identifier || '/' || 'server'::regclass::oid FROM pg_control_system())"
+# A dump is loaded into a new table, and a template is copied to a new database, so each is in another place.
+# A standby and a physical backup keep the place.
+HERE = (
+    "(SELECT system_identifier || '/' || pg_database.oid || '/' || 'server'::regclass::oid"
+    " FROM pg_control_system(), pg_database WHERE datname = current_database())"
+)
 IS_A_COPY = (
     "the database is a copy of the one that held this store. If it is a restored backup, it has forgotten later "
     "receipts and needs a new serverId: run `UPDATE server SET id = NULL` in it. If the store was moved whole, with "
