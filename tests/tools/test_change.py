@@ -58,6 +58,14 @@ async def test_gits_own_files_are_refused(bench, path):
     await bench.call("write", path=".github/.gitignore", content="b")
 
 
+@pytest.mark.parametrize("path", [".git/config", "kept/config"])
+async def test_gits_files_are_refused_when_its_folder_is_a_link(bench, path):
+    (bench.workspace / "kept").mkdir()
+    (bench.workspace / ".git").symlink_to("kept")
+    with pytest.raises(ToolError, match="git's own"):
+        await bench.call("write", path=path, content="b")
+
+
 async def test_t3_a_new_file_is_valid_text_in_new_folders(bench):
     result = await bench.call("write", path="a/b/c", content="x\ud800\r\n")
     assert (bench.workspace / "a/b/c").read_bytes() == "x\ufffd\r\n".encode()

@@ -82,8 +82,7 @@ class ChangeTool(Tool[ChangeT]):
         before = _hash(data)
         if name.endswith("/"):
             raise ToolError(f"{name} names a directory, not a file")
-        if ".git" in (part.lower() for part in path.relative_to(context.workspace).parts):
-            # Git runs its hooks and what its config names, so leave to write would become leave to execute.
+        if _is_gits(path, context.workspace):
             raise ToolError(f"{name} is git's own, and this tool does not change it; run git through bash")
         if before is not None:
             if context.seen_files.get(str(path), before) != before:
@@ -95,6 +94,12 @@ class ChangeTool(Tool[ChangeT]):
         new = self.revise(context, arguments, path, old)
         data = encoding.encode(new, name)
         return _Plan(data, before, _hash(data), unified_diff(str(path.relative_to(context.workspace)), old, new))
+
+
+def _is_gits(path: Path, workspace: Path) -> bool:
+    """Git runs its hooks and what its config names, so leave to write there would become leave to execute."""
+    named = ".git" in (part.lower() for part in path.relative_to(workspace).parts)
+    return named or path.is_relative_to(os.path.realpath(workspace / ".git"))
 
 
 def _apply(context: CallContext, name: str, path: Path, plan: _Plan) -> None:
