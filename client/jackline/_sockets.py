@@ -42,7 +42,7 @@ async def _connect_to(family: socket.AddressFamily, address: Any) -> ByteStream:
     return stream
 
 
-async def connect_unix(path: str) -> ByteStream:
+async def connect_unix(path: str) -> "SocketStream":
     stream = SocketStream(socket.socket(socket.AF_UNIX))
     try:
         while True:

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 import anyio
-from anyio.abc import SocketAttribute, SocketStream
 
+from jackline._sockets import SocketStream
 from jackline_protocol import FrameDecoder
 
 from ._faults import Fault, HeldRequest, read_message
@@ -116,4 +116,4 @@ class Link:
 def _shut(stream: SocketStream) -> None:
     # At once, not when a task gets to it: whatever the caller does next must find the link gone.
     with suppress(OSError):
-        stream.extra(SocketAttribute.raw_socket).shutdown(socket.SHUT_RDWR)
+        stream.socket.shutdown(socket.SHUT_RDWR)

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 import anyio
-from anyio.abc import SocketStream
+from anyio.abc import ByteStream, SocketAttribute
+
+from jackline._sockets import SocketStream, connect_unix
 
 from ._faults import Fault, HeldRequest, SeenRequest, read_request
 from ._link import Link
@@ -127,10 +129,11 @@ class Relay:
         while self._stalled is not None:
             await self._stalled.wait()
 
-    async def _carry(self, client: SocketStream) -> None:
-        async with client:
+    async def _carry(self, accepted: ByteStream) -> None:
+        # The client's own kind of stream, since anyio's log an error when a cut meets arriving bytes.
+        async with accepted, SocketStream(accepted.extra(SocketAttribute.raw_socket).dup()) as client:
             try:
-                server = await anyio.connect_unix(self.server_url.removeprefix("unix://"))
+                server = await connect_unix(self.server_url.removeprefix("unix://"))
             except OSError:
                 return
             async with server:

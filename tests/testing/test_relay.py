@@ -1,5 +1,7 @@
 """The relay, between a bare client and a stand-in server that answers every request and records every byte."""
 
+import asyncio
+import socket
 import tempfile
 from contextlib import asynccontextmanager, suppress
 
@@ -8,6 +10,7 @@ import pytest
 
 from jackline_protocol import FrameDecoder, decode_cbor, encode_cbor
 from jackline_testing import Relay
+from tests.client.helpers import eventually
 
 
 def frame(value):
@@ -231,3 +234,18 @@ async def test_an_error_in_the_block_is_not_wrapped():
 def test_only_unix_sockets_are_relayed():
     with pytest.raises(ValueError, match="Unix socket"):
         Relay("tcp://127.0.0.1:1")
+
+
+def test_a_cut_that_meets_arriving_bytes_logs_nothing_under_asyncio(jackline_serve, caplog):
+    async def main():
+        async with Relay(jackline_serve().url) as relay:
+            with socket.socket(socket.AF_UNIX) as client:
+                client.connect(relay.url.removeprefix("unix://"))
+                await eventually(lambda: relay.connections)
+                await anyio.wait_all_tasks_blocked()
+                client.send(b"\0")
+                asyncio.get_running_loop().call_soon(relay.cut)
+                await anyio.wait_all_tasks_blocked()
+
+    asyncio.run(main())
+    assert [record for record in caplog.records if record.name == "asyncio"] == []
