@@ -43,7 +43,8 @@ def python_names() -> Iterator[None]:
     except ServerError as error:
         if not error.message.startswith("bad settings: "):
             raise
-        raise ServerError(error.code, snake_case(error.message)) from None
+        advice, got, value = error.message.partition(", got ")
+        raise ServerError(error.code, snake_case(advice) + got + value) from None
 
 
 def _plain(value: Any) -> Any:

@@ -144,6 +144,7 @@ async def test_bad_input_is_refused_by_name(folder):
         assert "max_prompt_bytes" in str(await refusal(session.prompt("x" * 11)))
         assert "empty" in str(await refusal(session.prompt(" \n")))
         assert "Did you mean max_turns" in str(await refusal(session.configure(max_turn=1)))
+        assert "got 'askMe'" in str(await refusal(session.configure(approve="askMe")))
         assert "--allow-workspace" in str(await refusal(session.configure(workspace=str(folder))))
         assert "script" in str(await refusal(session.configure(model="script:other.json")))
         assert (await refusal(session.run("nope").status())).code == "run_not_found"

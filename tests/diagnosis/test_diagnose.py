@@ -124,6 +124,11 @@ def test_escalation(script, decisions, expected):
         assert found(played.prompt(*decisions)) == expected
 
 
+def test_a_question_that_the_settings_turn_away_is_no_failure_of_a_tool():
+    with playing([ASK, DONE], ask_human=False) as played:
+        assert found(played.prompt()) == []
+
+
 @pytest.mark.parametrize(("after", "expected"), [(REFUND, [("context_degradation", 3)]), (OTHER, [])])
 def test_an_effect_repeated_after_a_compaction(after, expected):
     with playing([REFUND, after | {"failures": [{"kind": "overflow"}]}, DONE], tools=TOOLS) as played:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from .._agent.tools.toolbox import ASK_HUMAN, NOBODY_TO_ASK
 from .findings import Finding, finding, quote
 from .trace import Step
 
@@ -136,7 +137,7 @@ class ToolFailures(Rule):
     def _is_the_tools_fault(step: Step) -> bool:
         stopped = step.output.startswith("Not run.") or "[Stopped because" in step.output
         explained = _disagrees(step) or _CONFLICT.search(step.output) or step.decision == "deny"
-        return step.offered and not stopped and not explained
+        return step.offered and not stopped and not explained and step.output != NOBODY_TO_ASK
 
     def end(self) -> Iterator[Finding]:
         for step in self._open.values():
@@ -195,7 +196,7 @@ class ControlState(Rule):
             elif not step.is_error and not _disagrees(claim):
                 self._claim = None
             return
-        elif claim and step.started_at and step.tool != "ask_human":
+        elif claim and step.started_at and step.tool != ASK_HUMAN:
             yield from self.end()
             evidence = f"{step.tool} ran while the effect of step {claim.number} ({claim.tool}) was not confirmed."
             yield finding("propagation", step, evidence)
