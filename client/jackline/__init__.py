@@ -8,6 +8,8 @@ async with jackline.connect("unix:///run/jackline.sock") as client:
 It runs under trio and asyncio. `jackline.sync` is the same client for blocking code.
 """
 
+from jackline_protocol._entries import Usage
+
 from . import events, sync
 from ._client import Client, connect
 from ._errors import (
@@ -56,6 +58,7 @@ __all__ = [
     "Subscription",
     "Unauthorized",
     "UnknownRequest",
+    "Usage",
     "Watch",
     "WrongPrincipal",
     "WrongServer",

@@ -8,6 +8,7 @@ It has no sign-in, so add your own before it listens beyond loopback.
 """
 
 import sys
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import uvicorn
@@ -40,7 +41,7 @@ async def ask(request: Request) -> JSONResponse:
 
 def make_app(address: str) -> Starlette:
     @asynccontextmanager
-    async def lifespan(app: Starlette):
+    async def lifespan(app: Starlette) -> AsyncIterator[dict[str, jackline.Client]]:
         async with jackline.connect(address, on_unknown="resolve") as client:
             yield {"client": client}
 

@@ -4,8 +4,9 @@ Reach it with `jackline ask --server FOLDER/s.sock`. Ratings are kept in each se
 """
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import trio
 
@@ -28,7 +29,7 @@ class Ratings(Service):
     def __init__(self, session: Session) -> None:
         self.state = State({})
 
-    def on_entries(self, entries) -> None:
+    def on_entries(self, entries: Sequence[dict[str, Any]]) -> None:
         for entry in entries:
             if entry["type"] == "shop.rating":
                 self.state.set([entry["rated"]], entry["rating"])

@@ -4,6 +4,7 @@ If the link or this program dies on the way, the request stays in the outbox, an
 """
 
 import sys
+from functools import partial
 
 import trio
 
@@ -26,4 +27,4 @@ async def main(address: str, outbox: str, session_id: str, prompt: str | None = 
 
 
 if __name__ == "__main__":
-    sys.exit(trio.run(main, *sys.argv[1:]))
+    sys.exit(trio.run(partial(main, *sys.argv[1:])))

@@ -1,9 +1,11 @@
 """The Jackline server, and what is needed to give it tools, hooks and services of your own."""
 
+from jackline_protocol._entries import Image, StopReason
+
 from ._agent.engines.turn import EngineError, Turn
 from ._agent.hooks import Hooks, ModelRequest, ToolUse
 from ._agent.tools.base import ToolContext, ToolError, ToolResult, Verification
-from ._agent.tools.function import tool
+from ._agent.tools.function import FunctionTool, tool
 from ._hosting.change import Change
 from ._hosting.errors import ServiceError
 from ._hosting.service import Service, read, transactional
@@ -15,7 +17,9 @@ from ._settings import Settings
 __all__ = [
     "Change",
     "EngineError",
+    "FunctionTool",
     "Hooks",
+    "Image",
     "ModelRequest",
     "Server",
     "Service",
@@ -24,6 +28,7 @@ __all__ = [
     "Settings",
     "StartError",
     "State",
+    "StopReason",
     "ToolContext",
     "ToolError",
     "ToolResult",

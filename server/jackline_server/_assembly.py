@@ -65,7 +65,7 @@ class Assembly:
         hooks: Hooks,
         engine: Engine | None,
     ) -> None:
-        self.settings = _checked(settings)
+        self.settings = settings = _checked(settings)
         self.sources: dict[str, str] = {}  # where each setting came from, if the command knows
         self.folder = data_folder(self.settings)
         self.runtime = runtime = Runtime(self.settings, tools, hooks)

@@ -21,8 +21,10 @@ from jackline_cli._transfer import jsonl
 from jackline_protocol import _entries, _messages
 from jackline_server import _exporters
 from jackline_server._agent.models import script
+from jackline_server._agent.tools.toolbox import Toolbox
 from jackline_server._hosting.members import methods_of
 from jackline_server._store import schema
+from jackline_testing import _plugin
 
 from .observed import observed
 
@@ -32,6 +34,8 @@ MADE_BY_USERS = (
     "BlockingRelay", "ClientMessageDecoder", "FrameDecoder", "Hooks", "Relay", "Replica", "Server",
     "ServerMessageDecoder", "ServerThread", "ServiceError", "State", "ToolResult", "Verification",
 )  # fmt: skip
+ONLY_NAMED = ("FunctionTool", "Settings")  # one is for annotations, and the other has a section
+STATEMENTS = {"__aenter__": "async-with", "__aiter__": "async-for", "__enter__": "with", "__iter__": "for"}
 HEADER = """\
 # What Jackline promises to keep. Each line is a thing, and then its parts.
 # A test compares this with the code. To add to it: python -m tests.surface.describe > tests/surface/surface.txt
@@ -62,6 +66,10 @@ def members(label, cls):
     yield label, sorted(name for name in attributes - set(methods) if name[0] != "_")
     if issubclass(cls, BaseException):
         yield f"{label} is a", [base.__name__ for base in cls.__bases__]
+    if statements := [word for name, word in STATEMENTS.items() if any(name in vars(base) for base in ours)]:
+        yield f"{label} works in", statements
+    if cls.__module__ == "jackline.events" and getattr(cls, "__match_args__", ()):
+        yield f"{label} matches", cls.__match_args__
     if cls.__name__ in MADE_BY_USERS:
         yield f"{label}()", parameters(cls)
     for name, method in methods.items():
@@ -72,12 +80,13 @@ def python_names():
     for module in map(importlib.import_module, MODULES):
         for name in sorted(module.__all__):
             label, value = f"{module.__name__}.{name}", getattr(module, name)
-            if inspect.isclass(value) and value is not jackline_server.Settings:
+            if inspect.isclass(value) and name not in ONLY_NAMED:
                 yield from members(label, value)
             elif inspect.isfunction(value):
                 yield f"{label}()", parameters(value)
             else:
                 yield label, []
+    yield "pytest fixtures", sorted(name for name in vars(_plugin) if name.startswith("jackline_"))
 
 
 def javascript_names():
@@ -94,6 +103,9 @@ def javascript_names():
         if name in (*exported, "ClientHandle", "Session", "Watch"):
             found = re.findall(r"^  (?:async |get )?([a-z]\w*)\(|this\.([a-z]\w*) = ", body, re.M)
             yield f"js {name.removesuffix('Handle')}", sorted({"".join(each) for each in found} - {"constructor"})
+    request = re.search(r"@typedef \{object\} UnknownRequest(.*?)\*/", source, re.S)[1]
+    yield "js UnknownRequest", sorted(re.findall(r"@property \{.*?\} \[?(\w+)", request))
+    yield "js FatalError codes", sorted(re.findall(r'"(\w+)"', re.search(r'@param \{(".*)\} code', source)[1]))
 
 
 def commands(label="jackline", command=_jackline):
@@ -147,6 +159,12 @@ def services(parent=jackline_server.Service):
         yield from services(service)
 
 
+def tools():
+    for spec in Toolbox([]).specs:
+        required = spec.parameters.get("required", ())
+        yield f"tool {spec.name}", [name + "?" * (name not in required) for name in spec.parameters["properties"]]
+
+
 def error_codes():
     for code in sorted(set(re.findall(r'(?:ServiceError|WireError)\(\s*"([a-z_]+)"', server_source()))):
         yield f"error {code}", []
@@ -182,6 +200,7 @@ def describe():
         "The command": commands(),
         "Settings: each is also a flag, a JACKLINE_ variable and a key of the file": settings(),
         "Services": sorted(services(), key=lambda line: line[0].split()),
+        "Built-in tools": tools(),
         "Error codes": error_codes(),
         "Formats": formats(),
         "Metrics, with their labels": metrics(),
