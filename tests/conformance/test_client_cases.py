@@ -56,7 +56,7 @@ FAULTS = {
     "reconnect.new-incarnation": ("_channel.incarnation_of = lambda _: 'same'", "sent a call to a session of a new"),
     "outcomes.internal-error": ("Calls._is_vague = lambda *_: False", "should be unknown"),
     "receipts.not-committed": ("_calls.receipt_id = lambda _, key: f'once:a:{key}'", "used a fenced attempt again"),
-    "receipts.not-offered": ("Calls.resolve = assuming_the_best", "sent the change again"),
+    "receipts.not-offered": ("Calls._ask_for_receipt = assuming_the_best", "sent the change again"),
 }
 
 BROKEN = """
