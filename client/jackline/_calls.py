@@ -40,6 +40,7 @@ _MAX_ATTEMPTS = 8  # a request that itself breaks the link must not be sent for 
 _MAX_KEY_LENGTH = 200
 _ENVELOPE = 2048
 _SETTLED = frozenset({"committed", "not_committed", "key_used"})
+_PASSING = frozenset({"server_draining", "store_unavailable"})  # refusals that say nothing of the request
 _VAGUE_WITHOUT_RECEIPTS = frozenset({"cancelled", "internal_error"})
 
 
@@ -130,11 +131,11 @@ class Calls:
             raise OutcomeUnknown(request, self.resolve)
         try:
             result = _committed_result(receipt) if receipt.status == "committed" else await self._send_again(request)
-        except (ServerError, SessionRemoved):
-            self._ledger.settle(request.request_id)
-            raise
-        except BaseException:
-            self._ledger.settle_if_replaced(request.request_id)
+        except BaseException as error:
+            if isinstance(error, SessionRemoved) or (isinstance(error, ServerError) and error.code not in _PASSING):
+                self._ledger.settle(request.request_id)
+            else:
+                self._ledger.settle_if_replaced(request.request_id)
             raise
         self._ledger.settle(request.request_id)
         return result

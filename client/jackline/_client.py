@@ -185,7 +185,7 @@ class Client:
     async def finish(self, request: UnknownRequest) -> Any:
         """Resolve a request, send it again under its key if it did nothing, and return its result either way.
 
-        It ends as `call` does. A result, `ServerError` or `SessionRemoved` takes the request off `unknown_requests`.
+        It ends as `call` does. A result, `SessionRemoved` or a lasting refusal takes it off `unknown_requests`.
         After any other end, or a cancellation, it is still there, or its new attempt is there in its place.
         """
         return await self._calls.finish(request)

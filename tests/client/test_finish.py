@@ -4,7 +4,7 @@ import pytest
 import trio
 
 import jackline
-from jackline_server import Service
+from jackline_server import Service, ServiceError
 from tests.client.helpers import PROBE, counter, eventually, relayed
 
 
@@ -97,8 +97,21 @@ class Mail(Service):
     async def hang(self) -> None:
         await trio.sleep_forever()
 
+    def refuse(self, code: str) -> None:
+        raise ServiceError(code, "refused")
+
     def fail(self) -> None:
         raise OSError
+
+
+@pytest.mark.parametrize(("code", "kept"), [("store_unavailable", True), ("server_draining", True), ("bad", False)])
+async def test_only_a_lasting_refusal_ends_a_request(folder, code, kept):
+    async with relayed(folder, settings={"services": [Mail]}) as (client, relay):
+        session = await client.create_session()
+        request = await lose(relay, "hold_request", "refuse", session.call("test.mail", "refuse", code))
+        with pytest.raises(jackline.ServerError, match=code):
+            await client.finish(request)
+        assert client.unknown_requests == [request] * kept
 
 
 async def test_a_cancelled_finish_leaves_only_the_attempt_that_is_under_way(folder):

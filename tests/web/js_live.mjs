@@ -35,7 +35,8 @@ async function start(t, options) {
   const connector = async (link) => {
     if (network.off) throw new Error("no network");
     network.links.add(link);
-    const stream = await unix(socket)({ ...link, onData: (bytes) => network.down || link.onData(bytes) });
+    const onData = (bytes) => network.down || link.onData(network.rewrite?.(bytes) ?? bytes);
+    const stream = await unix(socket)({ ...link, onData });
     const send = (bytes) => {
       network.before?.(bytes);
       if (!network.up) stream.send(bytes);
@@ -134,6 +135,23 @@ test("wherever finishing stops, the request is listed once and in its place", as
     for (const request of next.unknownRequests) results.push(await next.finish(request));
     assert.deepEqual([results, storage.length], [[1, 2], 0]);
   }
+});
+
+test("only a lasting refusal ends a request that is being finished", async (t) => {
+  const { network, client } = await start(t);
+  network.up = true;
+  const lost = client.call("jackline.sessions", "rename", ["absent", "Name"]).catch((error) => error);
+  await new Promise(setImmediate);
+  network.cut();
+  network.up = false;
+  const { request } = await lost;
+  // The two codes have the same length, so the frame stays whole.
+  network.rewrite = (bytes) => Buffer.from(bytes.toString("latin1").replace("session_not_found", "store_unavailable"), "latin1");
+  await assert.rejects(client.finish(request), { code: "store_unavailable" });
+  assert.deepEqual(client.unknownRequests, [request]);
+  network.rewrite = null;
+  await assert.rejects(client.finish(request), { code: "session_not_found" });
+  assert.deepEqual(client.unknownRequests, []);
 });
 
 test("a mistyped option is refused", () => assert.rejects(connect(unix(socket), { timeout: 1 }), /reconnectTimeout/));

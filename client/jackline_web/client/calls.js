@@ -23,6 +23,7 @@ import { Watch } from "./watch.js";
 const RECEIPTS = "jackline.receipts";
 const MAX_ATTEMPTS = 8; // a request that itself breaks the link must not be sent for ever
 const ENVELOPE = 2048;
+const PASSING = ["server_draining", "store_unavailable"]; // refusals that say nothing of the request
 const SETTLED = ["committed", "not_committed", "key_used"];
 
 export class Calls {
@@ -118,7 +119,8 @@ export class Calls {
       return result;
     } catch (error) {
       const removed = error instanceof FatalError && error.code === "session_removed";
-      if (removed || error instanceof ServerError) this.#ledger.settle(request.requestId);
+      const refused = error instanceof ServerError && !PASSING.includes(error.code);
+      if (removed || refused) this.#ledger.settle(request.requestId);
       else this.#ledger.settleIfReplaced(request.requestId);
       throw error;
     }
