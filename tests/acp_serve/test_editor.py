@@ -67,7 +67,8 @@ def test_approvals_questions_and_verdicts_reach_a_person(user, folder):
 
 
 def test_a_run_outlives_its_editor_and_ends_with_its_true_reason(user, folder):
-    with ServerProcess(folder, script=[call("ask_human", question="Which colour?"), STALLS, STALLS]) as server:
+    script = [call("ask_human", question="Which colour?"), STALLS | {"repeat": True}]
+    with ServerProcess(folder, script=script) as server:
         first = Editor(user, "--server", server.url)
         first.new()
         first.prompt("See", {"type": "resource", "resource": {"uri": "file:///a.py", "text": "x = 1"}})
@@ -91,8 +92,9 @@ def test_a_run_outlives_its_editor_and_ends_with_its_true_reason(user, folder):
         assert editor.stop_reason() == "cancelled"
         assert stored(server, editor.session, "run_end", "stopReason") == ["aborted", "aborted"]
 
+        editor.seen.clear()  # the queued run may have begun its answer before the cancel reached it
         editor.prompt("Again")
-        editor.until(lambda _: editor.text().count("Half an") == 2)
+        editor.until_text("Half an")
         server.kill()
         editor.cancel()
         assert editor.stop_reason() == "cancelled" and "may still be going" in editor.text()

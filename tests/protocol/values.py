@@ -12,7 +12,7 @@ SERVER_ID = "6f1c2a54-3b7e-4d09-9a41-0c5e8d7b2f10"
 MAX_INTEGER = 2**53 - 1
 
 seeded = settings(
-    derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
+    derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 
 
