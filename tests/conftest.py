@@ -1,10 +1,16 @@
 import os
+import signal
 
 import pytest
 
 from tests.support.scratch import scratch_folder
 
 pytest_plugins = [f"tests.support.{name}" for name in ("peer", "node", "postgres", "no_skips", "speed")]
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -83,4 +83,6 @@ async def http(url, path="/", method="GET", **headers):
         await stream.send_all("\r\n".join(lines).encode())
         await stream.send_eof()
         head, _, body = (await read_to_end(stream)).partition(b"\r\n\r\n")
+    if not head:
+        raise trio.BrokenResourceError("the server closed the connection without an answer")
     return int(head.split()[1]), head.decode(), body

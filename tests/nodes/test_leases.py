@@ -2,7 +2,7 @@
 
 import signal
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 import trio
@@ -65,7 +65,10 @@ async def eventually(condition):
 
 async def until_ready(server):
     with trio.fail_after(30):
-        while (await http(server.urls[1], "/readyz"))[0] != 200:
+        while True:
+            with suppress(trio.BrokenResourceError):  # a node that joins drops those whom it was turning away
+                if (await http(server.urls[1], "/readyz"))[0] == 200:
+                    return
             await trio.sleep(0.02)
 
 
