@@ -42,6 +42,14 @@ def row(
     return met
 
 
+def over_the_floor(measure: str, floor: float, ours: float, goal: float, unit: str = "µs") -> bool:
+    """Print a row whose baseline is the least that can be. `goal` is the most that ours may be, in times that."""
+    met = ours <= floor * goal
+    cells = f"{figure(floor)} {unit} | {figure(ours)} {unit} | {figure(ours / floor)} times | {figure(goal)} times"
+    print(f"| {measure} | {cells}{'' if met else ' **missed**'} |", flush=True)
+    return met
+
+
 def cpu_seconds(pid: int) -> float:
     """User and system time of all the process's threads, without its children."""
     if sys.platform == "linux":  # psutil counts in ticks of 10 ms; the process's own clock, in nanoseconds

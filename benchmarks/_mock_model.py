@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 
 
 def asking_for(tokens: int, every_ms: int, *, stamped: bool = False) -> str:
@@ -40,7 +40,7 @@ def _chunk(data: str) -> bytes:
     return f"{len(data) + 8:x}\r\ndata: {data}\n\n\r\n".encode()
 
 
-def _event(delta: dict, finish: str | None = None, **more: object) -> bytes:
+def event(delta: dict, finish: str | None = None, **more: object) -> bytes:
     choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
     return _chunk(json.dumps({"id": "c", "object": "chat.completion.chunk", "model": "m", "choices": choices, **more}))
 
@@ -64,15 +64,15 @@ async def _answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) ->
             head = await reader.readuntil(b"\r\n\r\n")
             body = await reader.readexactly(int(re.search(rb"(?i)content-length: *(\d+)", head)[1]))
             tokens, every_ms, stamped = map(int, re.findall(rb"stream:(\d+):(\d+):(\d)", body)[-1])
-            writer.write(_HEAD)
+            writer.write(HEAD)
             start = time.monotonic()
             for sent in range(tokens):
                 await asyncio.sleep(start + sent * every_ms / 1000 - time.monotonic())
-                writer.write(_event({"content": f"{time.monotonic():.5f} " if stamped else "word "}))
+                writer.write(event({"content": f"{time.monotonic():.5f} " if stamped else "word "}))
             if calls := _calls_asked(body):
-                writer.write(_event({"tool_calls": calls}))
+                writer.write(event({"tool_calls": calls}))
             usage = {"prompt_tokens": 10, "completion_tokens": tokens, "total_tokens": tokens + 10}
-            writer.write(_event({}, "stop", usage=usage) + _chunk("[DONE]") + b"0\r\n\r\n")
+            writer.write(event({}, "stop", usage=usage) + _chunk("[DONE]") + b"0\r\n\r\n")
 
 
 async def _serve() -> None:

@@ -1,59 +1,112 @@
-"""The delay from model to client while 200 sessions each stream 20 tokens a second.
+"""What a streamed token costs beside the floor, and its delay from model to client while many sessions stream.
 
 Run from the repository's root: python -m benchmarks.streaming
 
-The model is a mock in another process, and each token is the time at which it was sent. After one turn to warm the
-server, the prompts are spread over a second. Every token counts, the first ones too.
+This process is both the model and the clients, so that it takes one core and leaves the other to the server. Each
+session gets 20 tokens a second, evenly spread, and each token is the time at which it was sent. Each figure is the
+median of three rounds on fresh servers. The most sessions are found in steps of 100, with one round each.
 """
 
+import itertools
+import re
+import selectors
+import socket
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from typing import NamedTuple
 
-import trio
+from jackline_protocol._services import AGENT, CONTROL, MANAGEMENT, TRANSCRIPT
+from tests.support.servers import ServerProcess
 
-from ._agents import Agent, Link, our_server
-from ._measure import header, row
-from ._mock_model import asking_for, mock_model
+from ._agents import our_server
+from ._crowd import Bare, allow_open_files
+from ._floor import Running, floor_server
+from ._measure import cpu_seconds, header, over_the_floor, row
+from ._mock_model import HEAD, event
 
-SESSIONS = 200
-TOKENS = 200
-EVERY_MS = 50
+RATE = 20
+SECONDS = 5
+ROUNDS = 3
 GOAL_MS = 50
+GOAL_OVER_FLOOR = 2
+_STAMP = re.compile(rb"<(\d{20})>")
+_TOKEN = event({"content": f"<{0:020}>"}).replace(b"0" * 20, b"%020d")
+
+Start = Callable[[int], AbstractContextManager[ServerProcess | Running]]  # takes the model's port
 
 
-async def measure(agent: Agent) -> bool:
-    delays: list[float] = []
+class Figures(NamedTuple):
+    cpu: float  # the server's microseconds for a token
+    median: float  # milliseconds
+    slow: float
 
-    def on_text(text: str) -> None:
-        now = time.monotonic()
-        delays.extend((now - float(stamp)) * 1000 for stamp in text.split())
 
-    async def stream(link: Link, wait: float) -> None:
-        await trio.sleep(wait)
-        await agent.turn(link, asking_for(TOKENS, EVERY_MS, stamped=True), on_text)
+def jackline(model_port: int) -> AbstractContextManager[ServerProcess]:
+    return our_server(f"http://127.0.0.1:{model_port}/v1")
 
-    links = [await agent.connect() for _ in range(SESSIONS)]
-    for link in links:
-        await agent.create(link)
-    await agent.turn(links[0], asking_for(1, 0))
-    before = agent.cpu()
-    async with trio.open_nursery() as nursery:
-        for index, link in enumerate(links):
-            nursery.start_soon(stream, link, index / SESSIONS)
-    cpu = agent.cpu() - before
-    assert len(delays) == SESSIONS * TOKENS, f"only {len(delays)} tokens arrived"
-    name, slow = f"{SESSIONS} sessions streaming", statistics.quantiles(delays, n=100)[-1]
-    met = row(f"{name}: delay from model to client, 99th percentile", None, slow, "ms", GOAL_MS)
-    row(f"{name}: median delay", None, statistics.median(delays), "ms")
-    row(f"{name}: server CPU for a token", None, cpu / len(delays) * 1e6, "µs")
-    return met
+
+def begin_answer(link: Bare, model: socket.socket) -> socket.socket:
+    """Returns the model's end of the session's stream."""
+    link.call(MANAGEMENT, "attach", link.create())
+    link.call(CONTROL, "subscribe", "s", TRANSCRIPT, "singleton")
+    link.call(AGENT, "prompt", {"text": "Talk."})
+    stream, _ = model.accept()
+    stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    stream.send(HEAD)
+    return stream
+
+
+def delays_of(streams: list[socket.socket], clients: selectors.BaseSelector) -> list[float]:
+    total, sent, delays, began = len(streams) * RATE * SECONDS, 0, [], time.monotonic()
+    while len(delays) < total:
+        assert time.monotonic() < began + SECONDS + 60, f"{total - len(delays)} tokens were lost"
+        while sent < min(total, (time.monotonic() - began) * len(streams) * RATE):
+            streams[sent % len(streams)].sendall(_TOKEN % time.monotonic_ns())
+            sent += 1
+        for key, _ in clients.select(0.001):
+            stamps, now = _STAMP.findall(key.data.recv(2**20)), time.monotonic_ns()
+            delays += [(now - int(stamp)) / 1e6 for stamp in stamps]
+    return delays
+
+
+def measure(start: Start, sessions: int) -> Figures:
+    with ExitStack() as held:
+        model = held.enter_context(socket.create_server(("127.0.0.1", 0)))
+        clients, streams = held.enter_context(selectors.DefaultSelector()), []
+        with start(model.getsockname()[1]) as server:
+            for _ in range(sessions):
+                link = Bare(server.path)
+                streams.append(held.enter_context(begin_answer(link, model)))
+                clients.register(link.socket, selectors.EVENT_READ, held.enter_context(link.socket))
+            time.sleep(0.5)
+            before = cpu_seconds(server.process.pid)
+            delays = delays_of(streams, clients)
+            cpu = (cpu_seconds(server.process.pid) - before) / len(delays) * 1e6
+    return Figures(cpu, statistics.median(delays), statistics.quantiles(delays, n=100)[-1])
+
+
+def medians(sessions: int, *servers: Start) -> list[Figures]:
+    """The servers take turns."""
+    rounds = [[measure(start, sessions) for start in servers] for _ in range(ROUNDS)]
+    return [Figures(*map(statistics.median, zip(*each, strict=True))) for each in zip(*rounds, strict=True)]
 
 
 def main() -> int:
-    header()
-    with mock_model() as base_url, our_server(base_url) as server:
-        return not trio.run(measure, Agent(server.path, server.process.pid))
+    allow_open_files(8192)
+    header("Floor")
+    floor, ours = medians(200, floor_server, jackline)
+    cheap = over_the_floor("200 sessions: server CPU for a token", floor.cpu, ours.cpu, GOAL_OVER_FLOOR)
+    row("200 sessions: median delay", None, ours.median, "ms")
+    row("200 sessions: delay, 99th percentile", None, ours.slow, "ms")
+    [more] = medians(400, jackline)
+    prompt = row("400 sessions: delay, 99th percentile", None, more.slow, "ms", GOAL_MS)
+    first = 500 if prompt else 300
+    too_many = next(count for count in itertools.count(first, 100) if measure(jackline, count).slow > GOAL_MS)
+    row(f"The most sessions with that under {GOAL_MS} ms", None, too_many - 100, "sessions")
+    return not (cheap and prompt)
 
 
 if __name__ == "__main__":

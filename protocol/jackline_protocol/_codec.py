@@ -7,10 +7,10 @@ send a shape that the other refuses. The builders at the end of the module skip 
 envelopes to payloads that are already encoded.
 """
 
+import functools
 from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, TypeVar
 
-import cbor2
 from msgspec import UNSET, Struct
 
 from ._cbor import MAX_ITEMS, decode_counted, encode_cbor, encode_nested
@@ -150,9 +150,15 @@ def encode_payload(value: Any) -> bytes:
 
 
 def _text(text: str) -> bytes:
-    if len(text) < 24 and text.isascii():
-        return (chr(0x60 + len(text)) + text).encode()
-    return encode_cbor(text)
+    return _head(0x60, len(text)) + text.encode() if text.isascii() else encode_cbor(text)
+
+
+def _head(major: int, number: int) -> bytes:
+    """The shortest head of an item. Each call of cbor2 builds an encoder, which costs more than all of this."""
+    if number < 24:
+        return (major | number).to_bytes()
+    width = 0 if number < 2**8 else 1 if number < 2**16 else 2 if number < 2**32 else 3
+    return (major | 24 + width).to_bytes() + number.to_bytes(1 << width)
 
 
 def request_frame(request_id: str, target: bytes, call: bytes) -> bytes:
@@ -167,7 +173,17 @@ def result_frame(request_id: str, result: bytes | None) -> bytes:
 
 def state_update(member: str, sequence: int, ops: Any) -> bytes:
     """The update for one batch of ops. `sequence` is the sender's own count, so only the ops need checking."""
-    return b"".join((_STATE_HEAD, _text(member), _SEQUENCE_KEY, cbor2.dumps(sequence), _OPS_KEY, encode_nested(ops, 2)))
+    return b"".join((_STATE_HEAD, _text(member), _SEQUENCE_KEY, _head(0, sequence), _OPS_KEY, encode_nested(ops, 2)))
+
+
+def append_update(member: str, sequence: int, path: tuple[str | int, ...], text: str) -> bytes:
+    """What `state_update` makes of a lone append, which is nearly every update of a stream."""
+    return b"".join((_STATE_HEAD, _text(member), _SEQUENCE_KEY, _head(0, sequence), _append_at(path), _text(text)))
+
+
+@functools.lru_cache(maxsize=256)
+def _append_at(path: tuple[str | int, ...]) -> bytes:
+    return _OPS_KEY + b"\x81\x83" + _text("a") + encode_nested(path, 4)
 
 
 def update_head(subscription_id: str) -> bytes:

@@ -78,6 +78,10 @@ class Document:
         self._path_ids = kept_ids
         kept_ids.update(new_ids)
 
+    def is_appending(self, path: Sequence[str | int]) -> bool:
+        """Whether text was appended at this path since the value was last read."""
+        return type(path) in _ARRAYS and _checked_path(path) in self._appended
+
     def _append(self, path: Path, text: str) -> None:
         if path not in self._appended:
             # 0 and "0" can name the same key, and their appends must stay in order.

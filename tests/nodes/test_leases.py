@@ -147,7 +147,9 @@ async def test_a_draining_node_hands_over_at_once_and_first_what_does_not_wait_f
         async with open_wire(first.path, session="asking") as wire:
             first.stop()
             await wire.until_closed()
-        await eventually(lambda: dict(query("SELECT id, owner FROM sessions")) == {"busy": 1, "asking": 2})
+        await eventually(lambda: dict(query("SELECT id, owner FROM sessions")) == {"busy": 1, "asking": None})
+        async with jackline.connect(second.url) as client:
+            assert (await question(await client.session("asking")))["kind"] == "approval"
         (first.work / "go").touch()
         await first.drain()
         async with jackline.connect(second.url) as client:

@@ -12,7 +12,14 @@ from jackline_protocol import (
     encode_client_message,
     encode_server_message,
 )
-from jackline_protocol._codec import encode_payload, request_frame, result_frame, state_update, update_head
+from jackline_protocol._codec import (
+    append_update,
+    encode_payload,
+    request_frame,
+    result_frame,
+    state_update,
+    update_head,
+)
 
 from .values import SERVER_ID, client_messages, framed, ids, seeded, server_messages, split, targets, values, vectors
 
@@ -146,3 +153,11 @@ def test_a_joined_state_update_is_the_same_bytes_as_a_whole_one(member, sequence
     ops = [["r", value]]
     whole = {"type": "state", "member": member, "sequence": sequence, "ops": ops}
     assert state_update(member, sequence, ops) == encode_payload(whole)
+
+
+@pytest.mark.parametrize("size", [0, 23, 24, 255, 256, 65535, 65536])
+@pytest.mark.parametrize("letter", ["a", "é"])
+def test_a_joined_append_is_the_same_bytes_as_a_whole_one(size, letter):
+    for sequence in (size, 2**32 - 1 + size):
+        whole = {"type": "state", "member": "m", "sequence": sequence, "ops": [["a", ["é", 3], letter * size]]}
+        assert append_update("m", sequence, ("é", 3), letter * size) == encode_payload(whole)

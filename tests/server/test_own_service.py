@@ -1,8 +1,11 @@
+from contextvars import ContextVar
+
 import pytest
 import trio
 
 from jackline_protocol._services import CONTROL, MANAGEMENT, PROBE
 from jackline_server import Change, Service, read
+from tests.support.servers import running_server
 from tests.support.wire import Refused, refusal
 
 from .services import NOTES
@@ -19,6 +22,21 @@ async def test_a_service_is_listed_checked_and_replicated(serve, connect):
         with pytest.raises(Refused, match=r"service_invalid_value.*stars") as refused:
             await wire.call(NOTES, "add", {"text": "b", "stars": "hunter2"})
         assert "hunter2" not in refused.value.message
+
+
+async def test_a_context_variable_does_not_outlive_its_call(folder, connect):
+    variable = ContextVar("variable", default="unset")
+
+    class Forgetful(Service):
+        service_id = "test.forgetful"
+
+        async def swap(self, value: str) -> str:
+            before = variable.get()
+            variable.set(value)
+            return before
+
+    async with running_server(folder, services=[Forgetful]), connect(session="s") as wire:
+        assert [await wire.call("test.forgetful", "swap", word) for word in "abc"] == ["unset"] * 3
 
 
 async def test_opening_folds_a_checkpoint_and_the_tail(serve, connect, monkeypatch):

@@ -1,7 +1,5 @@
 """Bugs to plant in the real code, to show that the simulation can fail. Each is given a way to patch."""
 
-from functools import partial
-
 from msgspec.structs import replace
 
 from jackline._calls import Calls
@@ -33,7 +31,7 @@ def breaks(*promises, menu=None, seed=0):
 @breaks(1, menu=["increment"])
 def respond_before_the_commit(patch):
     async def hasty(self, transaction, fold=None):
-        self._submit(self._writes, _Waiter(partial(writes.apply, transaction, self.epoch)))
+        self._submit(self._writes, _Waiter(writes.Commit(transaction, self.epoch), task=None))
         self._publish(fold, transaction.writes)
 
     patch(Store, "commit", hasty)

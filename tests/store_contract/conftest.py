@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from jackline_server._store import Database
+
 
 @pytest.fixture(scope="session")
 def _reused_database(postgres):
@@ -26,6 +28,12 @@ def join(url):
 
     with ExitStack() as nodes:
         yield lambda url=url, lease=60, **more: nodes.enter_context(closing(PostgresDatabase(url, lease, **more)))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, tmp_path):
+    with closing(Database(tmp_path) if request.param == "sqlite" else request.getfixturevalue("join")()) as store:
+        yield store
 
 
 @pytest.fixture

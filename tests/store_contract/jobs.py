@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from jackline_server._cluster import leases
-from jackline_server._store import journal, staging
+from jackline_server._store import journal, receipts, staging
 from jackline_server._store.database import Database
 from jackline_server._store.journal import EntryRow, SessionRow
 from jackline_server._store.receipts import Receipt, Ticket
@@ -50,7 +50,11 @@ def entry(number, kind="note", run=None, text=""):
 
 
 def append(node, *entries, session="s"):
-    write(node, journal.append, session, node.epoch, entries[0].id - 1, entries, 2**41)
+    write(node, journal.append, node.epoch, [journal.AppendEntries(session, entries, 2**41)])
+
+
+def take(db, ticket, receipt):
+    receipts.take(db, [(ticket, receipt)])
 
 
 def stage(db, incarnation, epoch, entries):

@@ -11,7 +11,7 @@ from jackline_server._store.errors import SessionExists, SessionGone
 from jackline_server._store.journal import Checkpoint
 from jackline_server._store.receipts import KeyTaken
 from jackline_server._store.tokens import TokenRow
-from tests.store_contract.jobs import DONE, TICKET, add_session, append, entry, job, page, read, stage, write
+from tests.store_contract.jobs import DONE, TICKET, add_session, append, entry, job, page, read, stage, take, write
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -32,7 +32,7 @@ def test_the_id_and_the_data_outlast_an_epoch(reopen):
     with closing(reopen()) as second:
         assert (second.server_id, second.first_epoch, second.epoch) == (first.server_id, first.epoch, first.epoch + 1)
         assert read(second, journal.active_sessions) == ["s"]
-        write(second, journal.set_inactive, "s")
+        write(second, journal.set_inactive, "s", "idle")
         assert read(second, journal.active_sessions) == []
         assert page(second) == ([1], False)
 
@@ -87,16 +87,16 @@ def test_a_journal_grows_only_at_its_end_and_is_read_in_pages(store):
 def test_a_key_is_taken_once_and_never_by_a_fenced_attempt(store):
     assert write(store, receipts.fence, TICKET).state == "fenced"
     with pytest.raises(KeyTaken):
-        write(store, receipts.take, TICKET, DONE)
+        write(store, take, TICKET, DONE)
     second, third = TICKET._replace(attempt="second"), TICKET._replace(attempt="third")
-    write(store, receipts.take, second, DONE._replace(attempt="second", state="started", result=None))
+    write(store, take, second, DONE._replace(attempt="second", state="started", result=None))
     write(store, receipts.release, second)
     assert read(store, receipts.look_up, second).state == "fenced"
-    write(store, receipts.take, third, DONE._replace(attempt="third"))
+    write(store, take, third, DONE._replace(attempt="third"))
     assert write(store, receipts.fence, third) == DONE._replace(attempt="third")
     with pytest.raises(KeyTaken):
-        write(store, receipts.take, TICKET._replace(attempt="fourth"), DONE)
-    write(store, receipts.take, TICKET._replace(principal="you"), DONE)
+        write(store, take, TICKET._replace(attempt="fourth"), DONE)
+    write(store, take, TICKET._replace(principal="you"), DONE)
 
 
 def test_a_removed_session_leaves_nothing(store):
@@ -106,7 +106,7 @@ def test_a_removed_session_leaves_nothing(store):
     for number in (1, 2):
         write(store, journal.write_checkpoint, "s", Checkpoint(number, "{}"))
     write(store, tokens.add, token)
-    write(store, receipts.take, TICKET, DONE._replace(state="started", result=None, incarnation="s"))
+    write(store, take, TICKET, DONE._replace(state="started", result=None, incarnation="s"))
     assert read(store, journal.read_checkpoint, "s") == (2, "{}")
     assert read(store, tokens.since, store.first_epoch) == [token]
     for step in (journal.remove_session, receipts.erase, tokens.remove_of_session):

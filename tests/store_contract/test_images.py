@@ -18,11 +18,10 @@ from tests.store_contract.jobs import add_session, append, job, page, read, stag
 CAT, DOG = b"cat\0\1\xff" * 1000, b"dog\0\1\xff" * 1000
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def store(request, tmp_path):
-    with closing(Database(tmp_path) if request.param == "sqlite" else request.getfixturevalue("join")()) as store:
-        add_session(store)
-        yield store
+@pytest.fixture
+def store(store):
+    add_session(store)
+    return store
 
 
 def image(data):
@@ -113,7 +112,7 @@ def test_a_discarded_import_takes_only_its_own_images_with_it(store, monkeypatch
 
 def test_a_change_that_fails_leaves_no_image(store):
     def append_and_fail(db):
-        journal.append(db, "s", store.epoch, 0, [showing(1, CAT)], 0)
+        journal.append(db, store.epoch, [journal.AppendEntries("s", [showing(1, CAT)], 0)])
         raise ValueError
 
     with pytest.raises(ValueError):

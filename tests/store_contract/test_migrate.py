@@ -12,7 +12,7 @@ from jackline_server._store.backup import back_up
 from jackline_server._store.database import Database
 from jackline_server._store.errors import StoreError
 from jackline_server._store.tokens import TokenRow
-from tests.store_contract.jobs import DONE, TICKET, add_session, append, entry, page, read, write
+from tests.store_contract.jobs import DONE, TICKET, add_session, append, entry, page, read, take, write
 
 FENCED = TICKET._replace(key="fenced")
 
@@ -37,7 +37,7 @@ def before(folder):
         append(store, entry(1, run="r\0", text="é\n\0"), entry(2))
         write(store, journal.remove_session, "gone")
         write(store, journal.write_checkpoint, "s", journal.Checkpoint(1, "{}"))
-        write(store, receipts.take, TICKET, DONE)
+        write(store, take, TICKET, DONE)
         write(store, receipts.fence, FENCED)
         write(store, tokens.add, TokenRow("t", "hash", "me", "viewer", None, None, 2**41, None, store.epoch))
         return contents(store)

@@ -17,6 +17,7 @@ from tests.store_contract.jobs import (
     job,
     page,
     read,
+    take,
     uncommitted,
     until_blocked,
     write,
@@ -30,14 +31,14 @@ def expire(postgres, url, node):
 
 def test_a_fence_and_a_commit_on_two_nodes_never_both_win(postgres, join, threads):
     one, two = join(), join()
-    with uncommitted(threads, one, job(receipts.take, TICKET, DONE)):
+    with uncommitted(threads, one, job(take, TICKET, DONE)):
         fenced = threads.submit(write, two, receipts.fence, TICKET)
         until_blocked(postgres)
     assert fenced.result() == DONE
 
     three, other = join(), TICKET._replace(key="other")
     with uncommitted(threads, two, job(receipts.fence, other)):
-        taken = threads.submit(write, three, receipts.take, other, DONE)
+        taken = threads.submit(write, three, take, other, DONE)
         until_blocked(postgres)
     assert isinstance(taken.exception(), KeyTaken)
 
@@ -52,7 +53,7 @@ def test_batches_that_lock_in_opposite_orders_both_commit(join, threads):
 def test_a_result_is_erased_with_a_session_that_another_node_is_removing(postgres, join, threads):
     one, two = join(), join()
     add_session(one)
-    write(one, receipts.take, TICKET, DONE._replace(state="started", result=None, incarnation="s"))
+    write(one, take, TICKET, DONE._replace(state="started", result=None, incarnation="s"))
     with uncommitted(threads, two, lambda db: (journal.remove_session(db, "s"), receipts.erase(db, "s"))):
         finished = threads.submit(write, one, receipts.finish, TICKET, "committed", b"private")
         until_blocked(postgres)
@@ -86,7 +87,7 @@ def test_a_session_has_one_owner_until_it_lets_go_or_its_lease_ends(postgres, ur
 
 def test_a_write_in_flight_delays_its_nodes_death_but_not_its_renewal(postgres, url, join, threads):
     one, two = join(), join()
-    with uncommitted(threads, one, job(receipts.take, TICKET, DONE)), closing(one.twin()) as twin:
+    with uncommitted(threads, one, job(take, TICKET, DONE)), closing(one.twin()) as twin:
         assert write(twin, leases.renew, one.epoch, 60, "")
         expire(postgres, url, one)
         live = threads.submit(read, two, leases.is_live, one.epoch)
@@ -98,7 +99,7 @@ def test_a_write_in_flight_delays_its_nodes_death_but_not_its_renewal(postgres, 
 def test_a_stopped_node_loses_its_locks_and_its_write(join, threads):
     stopped, other = join(lease=1), join()
     read(stopped, lambda db: db.execute("UPDATE nodes SET expires_at = 'infinity'"))
-    with uncommitted(threads, stopped, job(receipts.take, TICKET, DONE)) as outcomes:
+    with uncommitted(threads, stopped, job(take, TICKET, DONE)) as outcomes:
         assert write(other, receipts.fence, TICKET).state == "fenced"
     assert isinstance(outcomes.result()[0], StoreError)
     assert read(stopped, receipts.look_up, TICKET).state == "fenced"
@@ -115,7 +116,7 @@ def test_a_stopped_node_loses_its_locks_and_its_write(join, threads):
 def test_a_lost_link_is_told_truly_and_a_fence_settles_it(join, relay, word, fault, error, state):
     node = join(relay.url)
     relay.word, relay.fault = word, fault
-    assert [type(outcome) for outcome in node.run([], [job(receipts.take, TICKET, DONE)])] == [error]
+    assert [type(outcome) for outcome in node.run([], [job(take, TICKET, DONE)])] == [error]
     assert write(node, receipts.fence, TICKET).state == state
 
 

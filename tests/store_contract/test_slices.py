@@ -14,7 +14,7 @@ from jackline_server._store.backup import back_up
 from jackline_server._store.database import Database
 from jackline_server._store.move import move
 from jackline_server._store.sql import SLICE_BYTES
-from tests.store_contract.jobs import DONE, TICKET, add_session, append, entry, page, read, write
+from tests.store_contract.jobs import DONE, TICKET, add_session, append, entry, page, read, take, write
 from tests.support.servers import running_server
 from tests.support.wire import open_wire, refusal
 
@@ -214,7 +214,7 @@ def test_a_slice_ends_at_its_bytes(store):
 def test_results_read_as_erased_at_once_and_are_deleted_in_slices(store):
     tickets = [TICKET._replace(key=key) for key in "abc"]
     for ticket in tickets:
-        write(store, receipts.take, ticket, DONE._replace(result=bytes(SLICE_BYTES), incarnation="s"))
+        write(store, take, ticket, DONE._replace(result=bytes(SLICE_BYTES), incarnation="s"))
     write(store, journal.remove_session, "s")
     assert [read(store, receipts.look_up, ticket)[2:4] for ticket in tickets] == [("erased", None)] * 3
     for kept in (2, 1, 0):

@@ -46,7 +46,7 @@ class Runner:
     async def _work_off(self, recovering: bool, stopped: trio.Event) -> None:
         work = self._work
         try:
-            if recovering:
+            if recovering and work.run.question is None:  # one that waits for a person was not cut off
                 await self._note_recovery()
             while work.state.busy and not work.clock.draining:
                 try:
@@ -67,7 +67,8 @@ class Runner:
         state, journal = self._work.state, self._work.journal
         try:
             await journal.commit(lambda: stops.ending(state, state.current_run, stops.UNEXPECTED))
-        except Exception:
+        except Exception as error:
+            log_failure("ending a run", error)
             await journal.commit(lambda: stops.giving_up(state) if state.busy else [])
 
     async def _note_recovery(self) -> None:

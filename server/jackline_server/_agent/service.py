@@ -201,7 +201,7 @@ class Agent(Service):
         own = list(e.typed(entries))
         for entry in own:
             self._state.apply(entry)
-        if own and self._is_open:
+        if self._is_open and not all(type(entry) is e.Draft for entry in own):  # a draft only matters after a crash
             self._session.status = self._state.status
             self._work.journal.follow(own)
             self._work.clock.notice_change()

@@ -126,7 +126,8 @@ def versions(db: Sql, listed: int) -> tuple[str, str]:
 
 def publish_statuses(db: Sql, epoch: int, statuses: Mapping[str, str]) -> None:
     for incarnation, status in statuses.items():
-        db.execute("UPDATE sessions SET status = ? WHERE incarnation = ? AND owner = ?", (status, incarnation, epoch))
+        query = "UPDATE sessions SET status = ? WHERE incarnation = ? AND owner = ? AND active = 1"
+        db.execute(query, (status, incarnation, epoch))
 
 
 def statuses(db: Sql, session_ids: Sequence[str]) -> dict[str, str]:

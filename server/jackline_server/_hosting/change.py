@@ -55,7 +55,7 @@ class PendingChange(Change):
         super().__init__(last_entry)
         self.entries, self.writes = self._rows, self._writes
         self.incarnation = incarnation  # the session with which the change's receipt is erased
-        self.receipt: tuple[Ticket, Receipt] | None = None
+        self.receipts: list[tuple[Ticket, Receipt]] = []
         self.receipt_result: bytes | None = None  # stored in place of a result that holds a secret
 
     def start_after(self, last_entry: int) -> None:

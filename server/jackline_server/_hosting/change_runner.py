@@ -17,7 +17,7 @@ from jackline_protocol._cbor import decode_cbor
 
 from .. import _telemetry
 from .._failures import log_failure
-from .._store import Job, SessionExists, SessionGone, Store, StoreError, receipts, sharer, slices
+from .._store import CommitUnknown, Job, Store, StoreError, receipts, slices
 from .._store.receipts import KeyTaken, Receipt, Ticket
 from .._store.writes import ClaimEntries, Transaction
 from .change import PendingChange
@@ -45,7 +45,6 @@ class ChangeRunner:
         self, invocation: Invocation, ticket: Ticket | None, admitted: Callable[[], None]
     ) -> bytes | None:
         """`admitted` is called early when the connection's next change need not wait for this one to end."""
-        sharer.set(invocation._caller if invocation.session is None else invocation.session.id)  # noqa: SLF001
         external = invocation.method.kind is Kind.EXTERNAL
         if ticket is None:
             if not external:
@@ -53,8 +52,9 @@ class ChangeRunner:
             admitted()
             return await invocation.run()
         fingerprint = invocation.fingerprint()
+        # The commit finds a repeated key. Only a method that may take long to decide is worth a look beforehand.
+        receipt = await self._look_up(ticket) if invocation.method.is_async and not external else None
         while True:
-            receipt = await self._look_up(ticket)
             if receipt is None:
                 with suppress(KeyTaken):
                     if external:
@@ -71,6 +71,7 @@ class ChangeRunner:
                 conflict = receipt.state != "fenced" and receipt.fingerprint != fingerprint
                 _telemetry.count("receipts", "repeat", "key_conflict" if conflict else receipt.state)
                 return _replay(receipt, fingerprint)
+            receipt = await self._look_up(ticket)
 
     async def resolve(self, ticket: Ticket) -> dict[str, Any]:
         resolution = await self._resolution(ticket)
@@ -114,26 +115,30 @@ class ChangeRunner:
 
     async def _transact(self, invocation: Invocation, ticket: Ticket | None, fingerprint: str) -> bytes | None:
         session = invocation.session
-        async with self._server_change() if session is None else session.change() as change:
-            try:
+        try:
+            async with self._server_change() if session is None else session.change() as change:
                 result = await invocation.run(change)
-            except (ServiceError, SessionExists, SessionGone):
-                # The refusal may be the echo of another attempt that committed since the key was looked up.
-                if ticket is not None and await self._look_up(ticket) is not None:
-                    raise KeyTaken from None
-                raise
+                if ticket is not None:
+                    kept, epoch = change.receipt_result or result, self._store.epoch
+                    receipt = Receipt(ticket.attempt, fingerprint, "committed", kept, change.incarnation, epoch)
+                    change.receipts.append((ticket, receipt))
+        except Exception as error:
             if ticket is not None:
-                kept = change.receipt_result or result
-                taken = Receipt(ticket.attempt, fingerprint, "committed", kept, change.incarnation, self._store.epoch)
-                change.receipt = ticket, taken
+                await self._check_not_repeated(ticket, error)
+            raise
         return result
+
+    async def _check_not_repeated(self, ticket: Ticket, error: Exception) -> None:
+        """Raises `KeyTaken` if an attempt that failed was a repeat, which is owed the first one's result."""
+        if not isinstance(error, KeyTaken | CommitUnknown) and await self._look_up(ticket) is not None:
+            raise KeyTaken from None
 
     @asynccontextmanager
     async def _server_change(self) -> AsyncIterator[PendingChange]:
         change = PendingChange()
         try:
             yield change
-            await self._store.commit(Transaction(change.writes, change.receipt))
+            await self._store.commit(Transaction(change.writes, change.receipts))
         except BaseException:
             for write in change.writes:
                 if isinstance(write, ClaimEntries):  # nothing else will claim what was staged for it
@@ -145,7 +150,11 @@ class ChangeRunner:
     ) -> bytes | None:
         incarnation = None if invocation.session is None else invocation.session.incarnation
         mark = Receipt(ticket.attempt, fingerprint, "started", None, incarnation, self._store.epoch)
-        await self._store.commit(Transaction([], (ticket, mark)))
+        try:
+            await self._store.commit(Transaction([], [(ticket, mark)]))
+        except Exception as error:
+            await self._check_not_repeated(ticket, error)
+            raise
         finished = self._running[ticket[:2]] = trio.Event()
         outcome: bytes | ServiceError | None = _unknown()
 

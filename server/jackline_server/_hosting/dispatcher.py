@@ -18,6 +18,7 @@ from jackline_protocol._receipts import PREFIX, parse_receipt_id
 from jackline_protocol._services import CONTROL, Call
 
 from .. import _telemetry
+from .._store import sharer
 from .._store.receipts import Ticket
 from .caller import Caller
 from .control import Control
@@ -28,7 +29,7 @@ from .permissions import check_stranger
 from .service import Kind
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Flight:
     """A call that needs a task."""
 
@@ -39,6 +40,7 @@ class _Flight:
     size: int
     in_line: bool  # among the ordered calls that are not admitted yet
     delays_stop: bool  # a change that arrived before the stop is answered, if only with a refusal
+    turn: trio.Event | None = None  # set when it comes first in the line, if it has had to wait
     scope: trio.CancelScope = field(default_factory=trio.CancelScope)
     ids: _telemetry.Ids = field(default_factory=_telemetry.ids.get)
 
@@ -52,7 +54,6 @@ class Dispatcher:
         "_flights",
         "_held",
         "_host",
-        "_in_line",
         "_line",
         "_outbox",
         "_unstarted",
@@ -65,8 +66,7 @@ class Dispatcher:
         self._outbox = caller.outbox
         self._flights: dict[str, _Flight] = {}
         self._unstarted: deque[_Flight] = deque()
-        self._line = trio.StrictFIFOLock()
-        self._in_line = 0
+        self._line: list[_Flight] = []
         self._held = 0
         self._dense = 0  # calls that hold a copy of a dense result
         self._closed = False
@@ -82,7 +82,7 @@ class Dispatcher:
 
     @property
     def line_is_empty(self) -> bool:
-        return not self._in_line
+        return not self._line
 
     def is_active(self, request_id: str) -> bool:
         return request_id in self._flights
@@ -145,7 +145,7 @@ class Dispatcher:
 
     def is_next(self) -> bool:
         """Whether a new call has no earlier call to wait for."""
-        return not self._in_line
+        return not self._line
 
     def route(self, request: Request) -> Invocation | None:
         """The call to make here, or None if the request has been passed on."""
@@ -181,17 +181,19 @@ class Dispatcher:
         flight = _Flight(request.id, request.target, invocation, ticket, size, kind is not Kind.READ, delays_stop)
         self._host.changes_in_flight += delays_stop
         self._flights[request.id] = flight
-        self._in_line += flight.in_line
+        if flight.in_line:
+            self._line.append(flight)
         self._held += size
         self._dense += invocation.dense is not None
         if invocation.session is not None:
             invocation.session.hold()
         self._unstarted.append(flight)
-        self._host.nursery.start_soon(self._fly)
+        self._host.workers.start_soon(self._fly)
 
     async def _fly(self) -> None:
         flight = self._unstarted.popleft()  # trio starts tasks in any order, but calls must start in theirs
         _telemetry.ids.set(flight.ids)
+        sharer.set(self.caller if (session := flight.invocation.session) is None else session.id)
         try:
             with flight.scope:
                 result = await self._perform(flight)
@@ -208,15 +210,18 @@ class Dispatcher:
             self._dense -= flight.invocation.dense is not None
             self._host.end_changes(flight.delays_stop)
             self.caller.progress.notify()
-            if flight.invocation.session is not None:
-                flight.invocation.session.release()
+            if session is not None:
+                session.release()
             if self._closed:
                 self.tidy()
 
     async def _perform(self, flight: _Flight) -> bytes | None:
         invocation, host = flight.invocation, self._host
         if flight.in_line:
-            await self._line.acquire()
+            if self._line[0] is not flight:
+                flight.turn = trio.Event()
+                await flight.turn.wait()
+            await trio.lowlevel.checkpoint_if_cancelled()
             await self.settle()
             invocation.authorize(self.caller.grant)  # the token may have ended while it waited
             if invocation.session is not None:
@@ -230,10 +235,10 @@ class Dispatcher:
     def _leave_line(self, flight: _Flight) -> None:
         if flight.in_line:
             flight.in_line = False
-            self._in_line -= 1
+            self._line.remove(flight)
             self.caller.progress.notify()
-            if self._line.statistics().owner is trio.lowlevel.current_task():
-                self._line.release()
+            if self._line and (turn := self._line[0].turn) is not None:
+                turn.set()
 
     def _refuse(self, request_id: str, error: Exception, label: str) -> None:
         refusal = to_wire(error, label)

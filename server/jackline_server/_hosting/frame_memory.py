@@ -31,13 +31,15 @@ class FrameMemory:
 
     def __init__(self, limit: int) -> None:
         self._free = limit
+        self._turn = trio.StrictFIFOLock()
         self._waiting: list[_Claim] = []  # smallest first
         self._held: dict[Evict, _Claim] = {}  # oldest first
 
     async def claim(self, size: int, evict: Evict) -> None:
-        """Wait until there is room. Does nothing for a connection that has its room already."""
+        """Wait until there is room. A connection that has its room already waits only for its turn to read."""
         if evict in self._held:
-            return
+            async with self._turn:  # one passes in each round of the event loop, which keeps the rounds short
+                return
         claim = _Claim(size, evict)
         bisect.insort(self._waiting, claim, key=lambda each: each.size)
         self._grant()

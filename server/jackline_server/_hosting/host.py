@@ -14,6 +14,7 @@ from .send_queue import Backlog
 from .service import Service
 from .session import HostedSession, ServiceFactory
 from .tokens import Tokens
+from .workers import Workers
 
 
 class Host:
@@ -23,6 +24,7 @@ class Host:
         self.server_id = store.server_id
         self.limits = limits
         self.nursery = nursery  # owns the calls, since one with a receipt outlives its connection
+        self.workers = Workers(nursery)
         self.backlog = Backlog(limits)
         self.changes = ChangeRunner(store, nursery, is_live)
         self.tokens = Tokens(store, nursery)

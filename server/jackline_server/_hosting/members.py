@@ -20,12 +20,10 @@ from .state import State, StateFeed
 # A change's result must be refused before its commit if it could not be sent later, inside an answer of `resolve`.
 _ROOM_FOR_RECEIPT = 1024
 
-_FRESH: set[Callable[..., Any]] = set()
-
 
 def fresh_result(method: F) -> F:
     """Declare that a result is plain JSON which nothing else holds. It is not copied, so its size holds nobody up."""
-    _FRESH.add(method)
+    method.__dict__["_jackline_fresh"] = True
     return method
 
 
@@ -47,7 +45,7 @@ class Method:
         self.is_async = inspect.iscoroutinefunction(function)
         hints = typing.get_type_hints(function, include_extras=True)
         self._void = hints.get("return") is type(None)
-        self._is_fresh = function in _FRESH
+        self._is_fresh = hasattr(function, "_jackline_fresh")
         self.injected: list[type] = []
         fields: list[Any] = []
         for parameter in list(inspect.signature(function).parameters.values())[1:]:
@@ -88,7 +86,7 @@ class Method:
 
 
 class DenseResult(NamedTuple):
-    """A result that is too slow to encode on the event loop. `encode` works on a copy, so any thread may call it."""
+    """A result that is too slow to encode on the event loop. Nothing else holds it, so any thread may call `encode`."""
 
     encode: Callable[[], bytes]
 

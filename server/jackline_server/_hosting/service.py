@@ -13,9 +13,8 @@ class Kind(enum.Enum):
     TRANSACTIONAL = enum.auto()
     EXTERNAL = enum.auto()
 
-    @property
-    def is_change(self) -> bool:
-        return self is Kind.TRANSACTIONAL or self is Kind.EXTERNAL
+    def __init__(self, _: int) -> None:
+        self.is_change = self.name in ("TRANSACTIONAL", "EXTERNAL")
 
 
 def _declare(kind: Kind, method: F) -> F:

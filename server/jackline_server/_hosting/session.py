@@ -1,7 +1,7 @@
 """An open session: its journal, the services that fold it, and their tasks."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ import msgspec
 import trio
 
 from .._failures import log_failure
-from .._store import Store, journal, sharer, slices
+from .._store import Store, StoreError, journal, sharer, slices
 from .._store.journal import Checkpoint, Page, SessionRow
 from .._store.writes import AppendEntries, RenameSession, SaveCheckpoint, SetInactive, Transaction, Write
 from .._world import now_ms
@@ -23,6 +23,10 @@ ServiceT = TypeVar("ServiceT", bound=Service)
 ServiceFactory = Callable[["Session"], Service]
 
 _CHECKPOINT_EVERY = 200  # entries
+
+
+class _FoldFailed(Exception):
+    """A service raised somewhere in a page of entries."""
 
 
 class Session:
@@ -66,7 +70,6 @@ class Session:
     ) -> Page:
         """One page of the entries whose ids lie strictly between the bounds: `(entries, more)`."""
         end = self._hosted.last_entry + 1
-        sharer.set(self.id)
         return await slices.read_page(
             self._hosted.store,
             self._hosted.incarnation,
@@ -108,6 +111,8 @@ class HostedSession:
         self.users = 0
         self.last_used = trio.current_time()
         self.released = Notifier()
+        self._tasks = 0
+        self._dozing: trio.Event | None = None
         self._checkpointed = 0
         self._nursery = nursery
         self._lock = trio.StrictFIFOLock()
@@ -122,28 +127,58 @@ class HostedSession:
 
     @asynccontextmanager
     async def change(self) -> AsyncIterator[PendingChange]:
-        sharer.set(self.id)
-        async with self._lock:
+        try:
+            self._lock.acquire_nowait()  # the commit gives the others their turn
+        except trio.WouldBlock:
+            await self._lock.acquire()
+        try:
             change = PendingChange(self.last_entry, self.incarnation)
             yield change
             if change.entries:
                 change.writes.append(AppendEntries(self.incarnation, change.entries, now_ms()))
                 if self.last_entry - self._checkpointed >= _CHECKPOINT_EVERY:
                     self._add_checkpoint(change)
-            await self.store.commit(Transaction(change.writes, change.receipt), self._fold)
+            await self.store.commit(Transaction(change.writes, change.receipts), self._fold)
+        finally:
+            self._lock.release()
 
     def spawn(self, task: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
+            sharer.set(self.id)
             try:
                 await task()
             except Exception as error:
                 log_failure("a session's task", error)
             finally:
+                self._tasks -= 1
                 self.release()
 
         if not self.closed:
+            self._tasks += 1
             self.hold()
             self._nursery.start_soon(run)
+
+    async def doze(self) -> None:
+        """Wait for the next entry, in one of the session's tasks that `on_open` would start again.
+
+        Meanwhile that task does not keep the session in memory, nor have it opened at the next start.
+        """
+        woken = self._dozing = trio.Event()
+        self.release()
+        try:
+            with suppress(StoreError):  # then it is merely opened at the next start
+                async with self.change() as change:
+                    if self._tasks == 1 and not woken.is_set():
+                        change.writes.append(SetInactive(self.incarnation, self.public.status))
+            await woken.wait()
+        finally:
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._dozing is not None:
+            self._dozing.set()
+            self._dozing = None
+            self.hold()
 
     def hold(self) -> None:
         self.users += 1
@@ -161,10 +196,11 @@ class HostedSession:
     async def load(self, factories: Sequence[ServiceFactory]) -> None:
         checkpoint = await self.store.read(lambda db: journal.read_checkpoint(db, self.incarnation))
         self._restore(factories, checkpoint)
-        if not await self._catch_up(self._offer):
-            # A service failed somewhere in a page. One by one, it misses only the entries that it cannot take.
+        try:
+            await self._catch_up(self._fold_page)
+        except _FoldFailed:  # one by one, the service misses only the entries that it cannot take
             self._restore(factories, checkpoint)
-            await self._catch_up(lambda page: sum(not self._offer([entry]) for entry in page) == 0)
+            await self._catch_up(self._fold_each)
         for hosted in self.services.values():
             await hosted.service.on_open()
 
@@ -179,21 +215,31 @@ class HostedSession:
             except Exception:  # a checkpoint is only a cache
                 self._build(factories)
 
-    async def _catch_up(self, fold: Callable[[list[dict[str, Any]]], bool]) -> bool:
-        """Fold the journal after the checkpoint, in pages. Returns whether no service failed."""
-        folded, went_well = self._checkpointed, True
+    async def _catch_up(self, fold: Callable[[list[dict[str, Any]]], None]) -> None:
+        """Fold the journal after the checkpoint, in pages."""
+        folded = self._checkpointed
         while folded < self.last_entry:
             entries, _ = await self.public.history(after=folded)
             folded = entries[-1]["id"]
-            went_well &= fold(entries)
-        return went_well
+            fold(entries)
+
+    def _fold_page(self, entries: list[dict[str, Any]]) -> None:
+        try:
+            for service in self._folding():
+                service.on_entries(entries)
+        except Exception as error:
+            raise _FoldFailed from error
+
+    def _fold_each(self, entries: list[dict[str, Any]]) -> None:
+        for entry in entries:
+            self._offer([entry])
 
     async def rest(self) -> None:
         """Store a checkpoint, and note that nothing needs resuming."""
         async with self.change() as change:
             if not self.users:
                 self._add_checkpoint(change)
-                change.writes.append(SetInactive(self.incarnation))
+                change.writes.append(SetInactive(self.incarnation, self.public.status))
 
     def _build(self, factories: Sequence[ServiceFactory]) -> None:
         self.services = {}
@@ -209,18 +255,16 @@ class HostedSession:
     def _fold(self, write: Write) -> None:
         if type(write) is AppendEntries:
             self.last_entry = write.entries[-1].id
+            self._wake()  # at once, so that the session cannot be put to rest with work in hand
             self._offer([msgspec.json.decode(row.body) for row in write.entries])  # exactly what a replay would see
 
-    def _offer(self, entries: list[dict[str, Any]]) -> bool:
-        """Let each service fold the entries, even if another fails. Returns whether none did."""
-        went_well = True
+    def _offer(self, entries: list[dict[str, Any]]) -> None:
+        """Let each service fold the entries, even if another fails."""
         for service in self._folding():
             try:
                 service.on_entries(entries)
             except Exception as error:
                 log_failure("applying a change", error)
-                went_well = False
-        return went_well
 
     def _add_checkpoint(self, change: PendingChange) -> None:
         if self._checkpointed == self.last_entry:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
-from jackline_protocol._codec import state_update
+from jackline_protocol._codec import append_update, state_update
 from jackline_protocol._ops import Document, Op
 
 Path = Sequence[str | int]
@@ -44,11 +44,16 @@ class State:
 
     def append(self, path: Path, text: str) -> None:
         """Add to a string, at a cost that does not grow with its length."""
-        self.apply([("a", path, text)])
+        if type(text) is str and self._document.is_appending(path):  # then the path is known to be good
+            self._commit([("a", path, text)], append_update(self._name, self._sequence + 1, tuple(path), text))
+        else:
+            self.apply([("a", path, text)])
 
     def apply(self, ops: Sequence[Op]) -> None:
         """Make several changes, written as the wire's ops with full paths, in one update. A bad op changes nothing."""
-        update = state_update(self._name, self._sequence + 1, ops)
+        self._commit(ops, state_update(self._name, self._sequence + 1, ops))
+
+    def _commit(self, ops: Sequence[Op], update: bytes) -> None:
         self._document.apply(ops)
         self._sequence += 1
         for subscription in self._subscriptions:

@@ -3,11 +3,11 @@
 Other parts use only the names here, and `tcp` for addresses and TLS.
 """
 
+from .._socket_stream import SocketStream
 from .descriptors import make_room_for
 from .entrances import Entrances
 from .frame_writer import FrameWriter
 from .gate import open_gates, serve_local, serve_stranger
 from .listener import ListenError, accept_forever
 from .lobby import Lobby
-from .socket_stream import SocketStream
 from .unix import unix_socket

@@ -5,7 +5,7 @@ from contextlib import suppress
 import trio
 
 from .._hosting import Host, SendQueue
-from .socket_stream import SocketStream
+from .._socket_stream import SocketStream
 
 _BROKEN = (OSError, trio.BrokenResourceError, trio.ClosedResourceError)
 

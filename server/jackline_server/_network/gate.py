@@ -12,11 +12,11 @@ from jackline_protocol._messages import HelloError
 from .._failures import log_failure
 from .._hosting import Host
 from .._sessions import Routing
+from .._socket_stream import SocketStream
 from .connection import ClientConnection, NewDispatcher
 from .entrances import Entrances
 from .listener import accept_forever
 from .lobby import Lobby
-from .socket_stream import SocketStream
 from .tcp import ListenAddress, tune
 
 _PARTING = 1.0  # seconds

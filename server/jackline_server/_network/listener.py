@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from .socket_stream import SocketStream
+from .._socket_stream import SocketStream
 
 log = logging.getLogger("jackline")
 

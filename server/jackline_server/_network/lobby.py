@@ -5,7 +5,7 @@ import logging
 import trio
 
 from .._hosting import Limits
-from .socket_stream import SocketStream
+from .._socket_stream import SocketStream
 
 log = logging.getLogger("jackline")
 

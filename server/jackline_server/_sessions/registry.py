@@ -23,6 +23,7 @@ import trio
 from .._failures import log_failure
 from .._hosting import HostedSession, ServiceError, ServiceFactory, methods_of
 from .._store import CommitUnknown, Store, StoreError, journal, sharer, slices, staging
+from .._store.journal import SessionRow
 from .._store.writes import RemoveSession
 from .routing import Routing
 
@@ -96,11 +97,13 @@ class Registry:
     def has(self, session_id: str) -> bool:
         return session_id in self._lives
 
-    async def statuses(self, session_ids: Sequence[str]) -> dict[str, str]:
-        """Each session's status by its id, leaving out sessions that are open nowhere."""
-        found = await self._routing.statuses(session_ids)
-        for session_id in session_ids:
-            if (life := self._lives.get(session_id)) is not None and life.session is not None:
+    async def statuses(self, rows: Sequence[SessionRow]) -> dict[str, str]:
+        """Each session's status, by its id. No run of a restored backup goes on, so none of them waits."""
+        found = {row.id: row.status if row.epoch >= self._store.first_epoch else "idle" for row in rows}
+        found |= await self._routing.statuses(list(found))
+        for session_id in found:
+            life = self._lives.get(session_id)
+            if life is not None and life.session is not None and life.stage is Stage.OPEN:
                 found[session_id] = life.session.public.status
         return found
 

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from jackline_protocol._services import MANAGEMENT, RECEIPTS, SESSIONS
 
 from .._hosting import Caller, Host, PendingChange, Service, ServiceError, local, read, ticket_for, transactional
-from .._store import journal, sharer
+from .._store import journal
 from .._store.journal import SessionRow
 from .._store.writes import ClaimEntries, RenameSession, StageEntries
 from .directory import summary
@@ -95,20 +95,18 @@ class Sessions(Service):
         """Newest first. `cursor` is null on the last page."""
         if caller.grant is not None and caller.grant.session_id is not None:
             return {"sessions": [await self.get(caller, caller.grant.session_id)], "cursor": None}
-        sharer.set(caller)
         async with caller.large_response():
             store = self._lifecycle.store
             rows = await store.read(lambda db: journal.latest_sessions(db, listing.limit + 1, listing.cursor))
         page = rows[: listing.limit]
         cursor = page[-1].position if len(rows) > len(page) else None
-        statuses = await self._lifecycle.registry.statuses([row.id for row in page])
-        return {"sessions": [self._describe(row, statuses.get(row.id, "idle")) for row in page], "cursor": cursor}
+        statuses = await self._lifecycle.registry.statuses(page)
+        return {"sessions": [self._describe(row, statuses[row.id]) for row in page], "cursor": cursor}
 
     @read
     async def get(self, caller: Caller, session_id: str) -> dict[str, Any]:
-        sharer.set(caller)
         row = await self._lifecycle.find(session_id)
-        return self._describe(row, (await self._lifecycle.registry.statuses([row.id])).get(row.id, "idle"))
+        return self._describe(row, (await self._lifecycle.registry.statuses([row]))[row.id])
 
     @transactional
     def create(self, change: PendingChange, options: NewSession = _NEW) -> dict[str, Any]:
@@ -156,5 +154,4 @@ class Receipts(Service):
 
     @read  # it may store a fence, but asking twice gives the same answer
     async def resolve(self, caller: Caller, request_id: str) -> dict[str, Any]:
-        sharer.set(caller)
         return await self._changes.resolve(ticket_for(caller, request_id))

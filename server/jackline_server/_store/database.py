@@ -1,6 +1,8 @@
 """The SQLite file: opening it safely, and running one batch of jobs. Everything here blocks."""
 
 import fcntl
+import functools
+import itertools
 import os
 import sqlite3
 from collections.abc import Sequence
@@ -13,12 +15,13 @@ from jackline_protocol._advice import explain_file_error
 from .._world import new_uuid
 from .errors import CommitUnknown, Locked, StoreError
 from .schema import APPLICATION_ID, latest_version, migrate, version_of
-from .sql import Job
+from .sql import Columns, Job, Rows
 
 FILE_NAME = "jackline.db"
 
 # A larger store is not read through at each start. Damage in it is found when its page is used.
 _CHECKED_AT_START = 256 * 1024 * 1024
+_ROWS_AT_ONCE = 64  # an older SQLite takes at most 999 values in a statement
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 # These stop a commit before its last record is in the log, so it cannot come back after a crash.
 _NOT_WRITTEN = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_BUSY)
@@ -31,7 +34,17 @@ class SqliteSql(sqlite3.Connection):
     body_bytes = "length(CAST(body AS BLOB))"
     for_key_share = ""
 
-    def lock(self, *name: str) -> None:
+    def execute_over(self, given: Columns, rows: Rows, statement: str, values: Sequence[Any] = ()) -> int:
+        """`executemany` would give up the interpreter for every row, and wait to get it back."""
+        before, start = self.total_changes, 0
+        while left := len(rows) - start:
+            count = min(1 << (left.bit_length() - 1), _ROWS_AT_ONCE)  # few sizes, so that each stays prepared
+            some = itertools.chain(*rows[start : start + count], values)
+            self.execute(_over(tuple(given), count, statement), tuple(some))
+            start += count
+        return self.total_changes - before
+
+    def lock(self, *names: tuple[str, ...]) -> None:
         pass
 
     def lock_rows(self, rows: str, values: Sequence[Any], strength: str) -> None:
@@ -42,6 +55,12 @@ class SqliteSql(sqlite3.Connection):
 
     def page_body(self, order: str, max_bytes: int) -> str:
         return "body"
+
+
+@functools.cache
+def _over(columns: tuple[str, ...], count: int, statement: str) -> str:
+    row = f"({', '.join('?' * len(columns))})"
+    return f"WITH given ({', '.join(columns)}) AS (VALUES {', '.join([row] * count)}) {statement}"
 
 
 class Database:
@@ -100,9 +119,9 @@ class Database:
         committing = False
         try:
             self._db.execute("BEGIN IMMEDIATE")
-            outcomes = [self._write_one(job) for job in jobs]
-            committing = True
-            self._commit()
+            outcomes = [self._write_one(job, is_alone=len(jobs) == 1) for job in jobs]
+            if committing := self._db.in_transaction:
+                self._commit()
         except sqlite3.Error as error:
             with suppress(sqlite3.Error):
                 self._db.rollback()
@@ -114,16 +133,18 @@ class Database:
     def _commit(self) -> None:
         self._db.execute("COMMIT")
 
-    def _write_one(self, job: Job) -> Any:
-        self._db.execute("SAVEPOINT job")
+    def _write_one(self, job: Job, *, is_alone: bool) -> Any:
+        if not is_alone:  # a savepoint costs a copy of each page that the job changes
+            self._db.execute("SAVEPOINT job")
         try:
             outcome = job(self._db)
         except Exception as error:
             if isinstance(error, sqlite3.OperationalError) or type(error) is sqlite3.DatabaseError:
                 raise  # the disk's fault, not this job's
-            self._db.execute("ROLLBACK TO job")
+            self._db.execute("ROLLBACK" if is_alone else "ROLLBACK TO job")
             outcome = error
-        self._db.execute("RELEASE job")
+        if not is_alone:
+            self._db.execute("RELEASE job")
         return outcome
 
     def _translate(self, error: Exception) -> StoreError:

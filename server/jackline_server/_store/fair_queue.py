@@ -17,15 +17,16 @@ sharer: ContextVar[object] = ContextVar("sharer", default=None)
 SHARE = 64 * 1024  # bytes of a turn. A job of this size or more is large.
 _LEAST = SHARE // 16  # what the smallest job counts as
 _LARGE_BYTES = 8 * SHARE  # a batch that holds so much takes no further large job
-_JOBS = 256
+_JOBS = 64  # the event loop follows a whole batch's writes in one step
 
 
 class FairQueue(Generic[T]):
     def __init__(self) -> None:
         self._lines: dict[object, deque[tuple[T, int]]] = {}  # whoever was served longest ago comes first
 
-    def __bool__(self) -> bool:
-        return bool(self._lines)
+    def __len__(self) -> int:
+        """How many sharers wait."""
+        return len(self._lines)
 
     def add(self, whose: object, job: T, size: int) -> None:
         self._lines.setdefault(whose, deque()).append((job, max(size, _LEAST)))

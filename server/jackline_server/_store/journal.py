@@ -7,7 +7,7 @@ import msgspec
 
 from . import images, staging
 from .errors import SessionExists, SessionGone
-from .sql import Sql, hold_session
+from .sql import Columns, Sql, hold_sessions
 
 
 class SessionRow(NamedTuple):
@@ -19,6 +19,7 @@ class SessionRow(NamedTuple):
     last_entry: int
     epoch: int
     position: int = 0
+    status: str = "idle"  # what to show while the session is not open
 
 
 class EntryRow(NamedTuple):
@@ -26,6 +27,12 @@ class EntryRow(NamedTuple):
     type: str
     run: str | None
     body: str
+
+
+class AppendEntries(NamedTuple):
+    incarnation: str
+    entries: list[EntryRow]  # the journal must end just before the first
+    time: int
 
 
 class Checkpoint(NamedTuple):
@@ -38,7 +45,23 @@ class Page(NamedTuple):
     more: bool
 
 
-_SESSION = f"SELECT {', '.join(SessionRow._fields)} FROM sessions"
+_SESSION = f"SELECT {', '.join(SessionRow._fields[:-1])}, CASE active WHEN 0 THEN status ELSE 'idle' END FROM sessions"
+_ENDS: Columns = {"incarnation": "text", "old_end": "bigint", "new_end": "bigint", "time": "bigint"}
+_MOVE_ENDS = (
+    "UPDATE sessions SET epoch = ?, active = 1,"
+    " (last_entry, updated_at) = (SELECT new_end, time FROM given WHERE incarnation = sessions.incarnation)"
+    " WHERE (incarnation, last_entry) IN (SELECT incarnation, old_end FROM given) AND "
+)
+_ENTRY: Columns = {
+    "incarnation": "text",
+    "epoch": "bigint",
+    "id": "bigint",
+    "type": "text",
+    "run": "text",
+    "body": "text",
+    "image_bytes": "bigint",
+}
+_INSERT = f"INSERT INTO entries ({', '.join(_ENTRY)}) SELECT * FROM given"
 
 
 def find_session(db: Sql, session_id: str) -> SessionRow | None:
@@ -61,7 +84,7 @@ def add_session(db: Sql, row: SessionRow) -> None:
     added = db.execute(
         "INSERT INTO sessions (id, incarnation, name, created_at, updated_at, last_entry, epoch, active)"
         " VALUES (?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO NOTHING",
-        row[:-1],
+        row[:7],
     )
     if not added.rowcount:
         raise SessionExists("a session with that id exists")
@@ -80,26 +103,24 @@ def remove_session(db: Sql, incarnation: str) -> None:
     staging.discard_slice(db, incarnation)
 
 
-def append(db: Sql, incarnation: str, epoch: int, after: int, entries: Sequence[EntryRow], now: int) -> None:
-    """Add entries, provided that the journal ends at `after` and has no other owner."""
-    _expect_session(
-        db.execute(
-            "UPDATE sessions SET last_entry = ?, updated_at = ?, epoch = ?, active = 1"
-            f" WHERE incarnation = ? AND last_entry = ? AND {db.may_append}",
-            (after + len(entries), now, epoch, incarnation, after, epoch),
-        )
-    )
-    insert_entries(db, incarnation, epoch, entries)
+def append(db: Sql, epoch: int, appends: Sequence[AppendEntries]) -> None:
+    """Add entries to journals, provided that each ends just before its new entries and has no other owner."""
+    ends = [(incarnation, entries[0].id - 1, entries[-1].id, time) for incarnation, entries, time in appends]
+    if db.execute_over(_ENDS, ends, _MOVE_ENDS + db.may_append, (epoch, epoch)) < len(appends):
+        raise SessionGone("the session was removed")
+    _insert(db, epoch, [(each.incarnation, entry) for each in appends for entry in each.entries])
 
 
 def insert_entries(db: Sql, incarnation: str, epoch: int, entries: Sequence[EntryRow]) -> None:
-    db.executemany(
-        "INSERT INTO entries (incarnation, epoch, id, type, run, body, image_bytes) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        [
-            (incarnation, epoch, entry_id, kind, run, *images.take_out(db, incarnation, entry_id, body))
-            for entry_id, kind, run, body in entries
-        ],
-    )
+    _insert(db, epoch, [(incarnation, entry) for entry in entries])
+
+
+def _insert(db: Sql, epoch: int, entries: Sequence[tuple[str, EntryRow]]) -> None:
+    rows = [
+        (incarnation, epoch, entry_id, kind, run, *images.take_out(db, incarnation, entry_id, body))
+        for incarnation, (entry_id, kind, run, body) in entries
+    ]
+    db.execute_over(_ENTRY, rows, _INSERT)
 
 
 def read_entries(
@@ -158,7 +179,7 @@ def read_checkpoint(db: Sql, incarnation: str) -> Checkpoint | None:
 
 
 def write_checkpoint(db: Sql, incarnation: str, checkpoint: Checkpoint) -> None:
-    hold_session(db, incarnation)
+    hold_sessions(db, [incarnation])
     db.execute(
         "INSERT INTO checkpoints SELECT incarnation, ?, ? FROM sessions WHERE incarnation = ?"
         " ON CONFLICT (incarnation) DO UPDATE SET entry = excluded.entry, body = excluded.body",
@@ -166,8 +187,11 @@ def write_checkpoint(db: Sql, incarnation: str, checkpoint: Checkpoint) -> None:
     )
 
 
-def set_inactive(db: Sql, incarnation: str) -> None:
-    db.execute("UPDATE sessions SET active = 0 WHERE incarnation = ? AND active = 1", (incarnation,))
+def set_inactive(db: Sql, incarnation: str, status: str) -> None:
+    db.execute(
+        "UPDATE sessions SET active = 0, status = ? WHERE incarnation = ? AND (active = 1 OR status <> ?)",
+        (status, incarnation, status),
+    )
 
 
 def _expect_session(cursor: Any) -> None:

@@ -15,6 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from .errors import StoreError
 from .postgres_schema import HERE as HERE
 from .postgres_schema import migrate, refuse_a_copy
+from .sql import Columns, Rows
 
 _DEFAULTS = {"connect_timeout": "3", "application_name": "jackline", "keepalives_idle": "10"}
 _SET_UP_PATIENCE = 600.0  # a migration, or a whole store's copy, may be ahead of this one
@@ -92,9 +93,20 @@ class PostgresSql:
         for row in rows:
             self.execute(query, row)
 
-    def lock(self, *name: str) -> None:
-        digest = hashlib.blake2b("\0".join(name).encode(), digest_size=8).digest()
-        self.execute("SELECT pg_advisory_xact_lock(?)", (int.from_bytes(digest, signed=True),))
+    def execute_over(self, given: Columns, rows: Rows, statement: str, values: Sequence[Any] = ()) -> int:
+        if not rows:
+            return 0
+        # A lone row is the common case, and its values are much cheaper to send than arrays of them.
+        lone = len(rows) == 1
+        casts = ", ".join(f"?::{kind}{'' if lone else '[]'}" for kind in given.values())
+        table = f"VALUES ({casts})" if lone else f"SELECT * FROM unnest({casts})"
+        columns = rows[0] if lone else map(list, zip(*rows, strict=True))
+        return self.execute(f"WITH given ({', '.join(given)}) AS ({table}) {statement}", [*columns, *values]).rowcount
+
+    def lock(self, *names: tuple[str, ...]) -> None:
+        digests = (hashlib.blake2b("\0".join(name).encode(), digest_size=8).digest() for name in names)
+        numbers = sorted((int.from_bytes(digest, signed=True),) for digest in digests)  # so that no two deadlock
+        self.execute_over({"number": "bigint"}, numbers, "SELECT pg_advisory_xact_lock(number) FROM given")
 
     def lock_rows(self, rows: str, values: Sequence[Any], strength: str) -> None:
         self.execute(f"SELECT 1 {rows} FOR {strength}", values)

@@ -107,6 +107,8 @@ MIGRATIONS: tuple[str, ...] = (
     );
     """,
     """
+    UPDATE sessions SET status = 'idle' WHERE active = 0 AND status <> 'idle';
+
     ALTER TABLE entries ADD COLUMN image_bytes bigint NOT NULL DEFAULT 0;
 
     CREATE TABLE images (
@@ -129,7 +131,7 @@ MIGRATIONS: tuple[str, ...] = (
 
 def migrate(db: Sql) -> None:
     """Run it in a transaction. Nodes that start together take turns, and all but the first find nothing to do."""
-    db.lock("schema")
+    db.lock(("schema",))
     if (encoding := db.execute("SHOW server_encoding").fetchone()[0]) != "UTF8":
         raise StoreError(f"the database's encoding is {encoding}. Make one with `createdb -E UTF8 -T template0`.")
     db.execute("CREATE TABLE IF NOT EXISTS jackline_versions (version integer PRIMARY KEY)")

@@ -5,9 +5,10 @@ in the transaction that has the key's effect, by a statement that does nothing i
 a fence. A fence is inserted only after a look for the receipt. Both hold the key's lock, so one sees the other.
 """
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from .sql import SLICE_BYTES, SLICE_ROWS, Sql, hold_session
+from .sql import SLICE_BYTES, SLICE_ROWS, Columns, Sql, hold_sessions
 
 # started: an external method is under way, or was when its epoch ended. unknown: it failed before it knew.
 State = Literal["started", "committed", "erased", "unknown", "fenced"]
@@ -46,9 +47,16 @@ _LOOK_UP = (
     f" UNION ALL SELECT {_FIELDS}, {_OF_A_REMOVED_SESSION}, 1 FROM receipts"
     " WHERE principal = ? AND key = ? ORDER BY rank LIMIT 1"
 )
+_TAKEN: Columns = {
+    **dict.fromkeys(("principal", "key", "attempt", "fingerprint", "state"), "text"),
+    "result": "bytea",
+    "incarnation": "text",
+    "epoch": "bigint",
+}
 _TAKE = (
-    f"INSERT INTO receipts (principal, key, {_FIELDS}) SELECT ?, ?, ?, ?, ?, ?, ?, ?"
-    f" WHERE NOT EXISTS (SELECT 1 {_FENCE}) ON CONFLICT (principal, key) DO NOTHING"
+    f"INSERT INTO receipts ({', '.join(_TAKEN)}) SELECT * FROM given WHERE NOT EXISTS"
+    " (SELECT 1 FROM fences WHERE principal = given.principal AND key = given.key AND attempt = given.attempt)"
+    " ON CONFLICT (principal, key) DO NOTHING"
 )
 
 
@@ -61,16 +69,17 @@ def look_up(db: Sql, ticket: Ticket) -> Receipt | None:
     return receipt._replace(state="erased", result=None) if removed else receipt  # `erase` may not have got to it
 
 
-def take(db: Sql, ticket: Ticket, receipt: Receipt) -> None:
-    _lock_key(db, ticket)
-    hold_session(db, receipt.incarnation)
-    if not db.execute(_TAKE, (*ticket[:2], *receipt, *ticket)).rowcount:
+def take(db: Sql, claims: Sequence[tuple[Ticket, Receipt]]) -> None:
+    """Store receipts. Raises `KeyTaken` unless all of them can be."""
+    db.lock(*(_name_of(ticket) for ticket, _ in claims))
+    hold_sessions(db, [receipt.incarnation for _, receipt in claims if receipt.incarnation is not None])
+    if db.execute_over(_TAKEN, [ticket[:2] + receipt for ticket, receipt in claims], _TAKE) < len(claims):
         raise KeyTaken
 
 
 def finish(db: Sql, ticket: Ticket, state: State, result: bytes | None) -> None:
     """Complete a mark. A result is not kept for a session that was removed meanwhile."""
-    _lock_key(db, ticket)
+    db.lock(_name_of(ticket))
     marked = "SELECT incarnation FROM receipts WHERE principal = ? AND key = ?"
     db.lock_rows(f"FROM sessions WHERE incarnation = ({marked})", ticket[:2], "KEY SHARE")
     db.execute(
@@ -86,14 +95,14 @@ def finish(db: Sql, ticket: Ticket, state: State, result: bytes | None) -> None:
 
 def release(db: Sql, ticket: Ticket) -> None:
     """Free the key of a mark whose method did nothing."""
-    _lock_key(db, ticket)
+    db.lock(_name_of(ticket))
     db.execute("DELETE FROM receipts WHERE principal = ? AND key = ? AND attempt = ?", ticket)
     db.execute("INSERT INTO fences VALUES (?, ?, ?) ON CONFLICT DO NOTHING", ticket)
 
 
 def fence(db: Sql, ticket: Ticket) -> Receipt:
     """Make sure that the attempt never commits, unless its key is taken already."""
-    _lock_key(db, ticket)
+    db.lock(_name_of(ticket))
     if (receipt := look_up(db, ticket)) is not None:
         return receipt
     db.execute("INSERT INTO fences VALUES (?, ?, ?)", ticket)
@@ -116,5 +125,6 @@ def erase(db: Sql, incarnation: str) -> bool:
     return bool(keys)
 
 
-def _lock_key(db: Sql, ticket: Ticket) -> None:
-    db.lock("key", ticket.principal, ticket.key)
+def _name_of(ticket: Ticket) -> tuple[str, ...]:
+    """The name of a key's lock."""
+    return "key", ticket.principal, ticket.key

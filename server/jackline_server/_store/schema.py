@@ -79,8 +79,10 @@ MIGRATIONS = (
         epoch INTEGER NOT NULL
     );
     """,
-    # images.py explains these. Entries of version 1 keep their images in their bodies.
+    # images.py explains its tables. Entries of version 1 keep their images in their bodies.
     """
+    ALTER TABLE sessions ADD COLUMN status TEXT NOT NULL DEFAULT 'idle';  -- when it last became inactive
+
     ALTER TABLE entries ADD COLUMN image_bytes INTEGER NOT NULL DEFAULT 0;
 
     CREATE TABLE images (

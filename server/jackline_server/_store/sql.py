@@ -1,11 +1,14 @@
 """What a job may ask of either store. Queries are SQL that both understand, with `?` for each value."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Protocol
 
 # What one step of a long job may touch. A slice ends with the row that reaches either bound.
 SLICE_ROWS = 500
 SLICE_BYTES = 256 * 1024
+
+Rows = Sequence[Sequence[Any]]
+Columns = Mapping[str, Literal["text", "bigint", "bytea"]]
 
 
 class Cursor(Protocol):
@@ -26,8 +29,11 @@ class Sql(Protocol):
     body_bytes: str  # an expression for the size of an entry's body
     for_key_share: str  # ends a SELECT whose rows must not be deleted before this transaction ends
 
-    def lock(self, *name: str) -> None:
-        """Hold a name until the transaction ends. Later statements see what its last holder committed."""
+    def execute_over(self, given: Columns, rows: Rows, statement: str, values: Sequence[Any] = ()) -> int:
+        """Run a statement that reads `rows` as the table `given`. Returns how many rows it changed."""
+
+    def lock(self, *names: tuple[str, ...]) -> None:
+        """Hold names until the transaction ends. Later statements see what their last holders committed."""
 
     def lock_rows(self, rows: str, values: Sequence[Any], strength: str) -> None:
         """Hold the rows that `SELECT 1 {rows}` finds until the transaction ends."""
@@ -52,7 +58,7 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
-def hold_session(db: Sql, incarnation: str | None) -> None:
-    """Make the session's removal come wholly before this point, or after the transaction."""
-    if incarnation is not None:
-        db.lock_rows("FROM sessions WHERE incarnation = ?", (incarnation,), "KEY SHARE")
+def hold_sessions(db: Sql, incarnations: list[str]) -> None:
+    """Make each session's removal come wholly before this point, or after the transaction."""
+    if incarnations:
+        db.lock_rows("FROM sessions WHERE incarnation = ANY(?)", (incarnations,), "KEY SHARE")

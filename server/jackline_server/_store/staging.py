@@ -16,12 +16,12 @@ _ANY_ENTRY = "SELECT 1 FROM entries WHERE incarnation = removed.incarnation"
 
 
 def begin(db: Sql, incarnation: str) -> None:
-    db.lock("upload", incarnation)
+    db.lock(("upload", incarnation))
     db.execute("INSERT INTO removed VALUES (?) ON CONFLICT DO NOTHING", (incarnation,))
 
 
 def claim(db: Sql, incarnation: str, staged: int) -> None:
-    db.lock("upload", incarnation)
+    db.lock(("upload", incarnation))
     if _ends(db, incarnation) != ((1, staged) if staged else (None, None)):
         raise SessionGone("the upload has expired")
     db.execute("DELETE FROM removed WHERE incarnation = ?", (incarnation,))
@@ -54,7 +54,7 @@ def copy_slice(db: Sql, source: str, incarnation: str, epoch: int, after: int, t
 
 def discard_slice(db: Sql, incarnation: str) -> bool:
     """Delete a slice of unclaimed entries, and of a removed session's results. Returns whether there were any."""
-    db.lock("upload", incarnation)
+    db.lock(("upload", incarnation))
     if not db.execute("SELECT 1 FROM removed WHERE incarnation = ?", (incarnation,)).fetchone():
         return False
     first, _ = _ends(db, incarnation)
@@ -79,8 +79,7 @@ def with_remains(db: Sql, incarnations: Sequence[str]) -> list[str]:
 
 def forget(db: Sql, incarnations: Sequence[str]) -> None:
     """Take discarded incarnations out of `removed`, unless an import has staged more since."""
-    for incarnation in sorted(incarnations):
-        db.lock("upload", incarnation)
+    db.lock(*(("upload", incarnation) for incarnation in incarnations))
     db.execute(f"DELETE FROM removed WHERE {_among(incarnations)} AND NOT EXISTS ({_ANY_ENTRY})", incarnations)
 
 

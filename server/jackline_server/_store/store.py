@@ -1,5 +1,6 @@
 """The store as the event loop sees it: jobs go to a worker thread, and those that wait together share a commit."""
 
+import copy
 import logging
 import math
 from collections.abc import Callable
@@ -8,12 +9,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 import trio
+from trio.lowlevel import Abort
 
 from .._failures import log_failure
 from .errors import CommitUnknown, Locked, StoreError
 from .fair_queue import FairQueue, sharer
 from .sql import Backend, Job, Sql
-from .writes import Transaction, Write, apply
+from .writes import Commit, Transaction, Write, added_up
 
 T = TypeVar("T")
 W = TypeVar("W", bound=Write)
@@ -21,6 +23,7 @@ log = logging.getLogger("jackline")
 
 _LOCK_PATIENCE = 5.0  # seconds for which a write waits for another process's lock
 _LOCK_POLL = 0.02
+_CROWD = 8  # sharers with a write in the queue
 _IN_USE = 0.25  # seconds after an ordinary job, during which long jobs hold back
 _LULL = 0.002  # seconds without a job, which show that the others have caught up
 _MOST_REST = 2  # times as long as a slice took, so that long jobs end even on a store that is never idle
@@ -31,15 +34,31 @@ _LONGEST_SLICE = 0.1  # a slower one was the disk's doing, and earns no longer r
 class _Waiter:
     job: Job
     then: Callable[[Any], None] | None = None
-    done: trio.Event = field(default_factory=trio.Event)
+    task: trio.lowlevel.Task | None = field(default_factory=trio.lowlevel.current_task)  # None once it has left
     outcome: Any = None
+    goes_alone: bool = False  # a sum that it was part of has failed
     whose: object = field(default_factory=sharer.get)
     since: float = field(default_factory=trio.current_time)
 
-    def unwrap(self) -> Any:
+    async def wait(self, *, cancellable: bool) -> Any:
+        """An event inside a shield would do the same, at several times the cost."""
+
+        def on_cancel(_: object) -> Abort:
+            if cancellable:
+                self.task = None
+            return Abort.SUCCEEDED if cancellable else Abort.FAILED
+
+        await trio.lowlevel.wait_task_rescheduled(on_cancel)
         if isinstance(self.outcome, Exception):
             raise self.outcome
         return self.outcome
+
+    def end(self, outcome: Any) -> None:
+        self.outcome = outcome
+        if self.then is not None and not isinstance(outcome, Exception):
+            self.then(outcome)
+        if self.task is not None:
+            trio.lowlevel.reschedule(self.task)
 
 
 class Store:
@@ -51,8 +70,10 @@ class Store:
         self._reads = FairQueue[_Waiter]()
         self._writes = FairQueue[_Waiter]()
         self._reading: list[_Waiter] = []
-        self._writing: list[_Waiter] = []  # the batch under way, or the one that waits for another process's lock
+        self._writing: list[_Waiter] = []  # the batch under way, or what is left of it to try again
         self._slicing = trio.StrictFIFOLock()
+        self._turnstile = trio.StrictFIFOLock()
+        self._batch_taken = trio.lowlevel.ParkingLot()
         self._last_used = self._slice_ended = -math.inf
         self._batch_took = self._slice_took = 0.0
         self._wake = trio.Event()
@@ -67,15 +88,15 @@ class Store:
 
     async def commit(self, transaction: Transaction, fold: Callable[[Write], None] | None = None) -> None:
         """Store a transaction, or raise as `write` does. Once it is stored, `fold` is called with each write."""
-        if transaction.writes or transaction.receipt is not None:
-            await self.write(partial(apply, transaction, self.epoch), partial(self._publish, fold), transaction.size())
+        if transaction.writes or transaction.receipts:
+            await self.write(Commit(transaction, self.epoch), partial(self._publish, fold), transaction.size())
+        else:
+            await trio.lowlevel.checkpoint()
 
     async def read(self, job: Callable[[Sql], T], size: int = 0) -> T:
         """`size` is what the job counts as in its sharer's turn, in bytes."""
         await trio.lowlevel.checkpoint_if_cancelled()
-        waiter = self._submit(self._reads, _Waiter(job), size)
-        await waiter.done.wait()
-        result: T = waiter.unwrap()
+        result: T = await self._submit(self._reads, _Waiter(job), size).wait(cancellable=True)
         return result
 
     async def write(self, job: Callable[[Sql], T], then: Callable[[T], None] | None = None, size: int = 0) -> T:
@@ -85,11 +106,14 @@ class Store:
         not at all.
         """
         await trio.lowlevel.checkpoint_if_cancelled()
-        waiter = self._submit(self._writes, _Waiter(job, then), size)
-        with trio.CancelScope(shield=True):
-            await waiter.done.wait()
-        result: T = waiter.unwrap()
+        result: T = await self._submit(self._writes, _Waiter(job, then), size).wait(cancellable=False)
         return result
+
+    async def let_calls_ahead(self) -> None:
+        """Called before a commit that no client waits for, so that a crowd of those cannot fill the queue."""
+        async with self._turnstile:
+            if len(self._writes) >= _CROWD:
+                await self._batch_taken.park()
 
     async def write_repeatable(self, job: Callable[[Sql], T]) -> T:
         """Write a job whose unknown outcome does no harm."""
@@ -131,8 +155,7 @@ class Store:
             while self._reads or self._writes:
                 left += self._reads.take() + self._writes.take()
             for waiter in left:
-                waiter.outcome = StoreError("the store is closed")
-                waiter.done.set()
+                waiter.end(StoreError("the store is closed"))
 
     def _publish(self, fold: Callable[[Write], None] | None, committed: list[Write]) -> None:
         for write in committed:
@@ -152,21 +175,40 @@ class Store:
     async def _serve_batch(self) -> None:
         reads = self._reading = self._reads.take()
         writes = self._writing = self._writing or self._writes.take()
+        self._batch_taken.unpark()
+        summed, commits, others = _sort_out(writes)
+        jobs = ([added_up(commits)] if summed else []) + [waiter.job for waiter in others]
         start = trio.current_time()
-        outcomes = await self._run([waiter.job for waiter in reads], [waiter.job for waiter in writes])
-        self._reading, self._writing, self._batch_took = [], [], trio.current_time() - start
-        for place, (waiter, outcome) in enumerate(zip(reads + writes, outcomes, strict=True)):
-            if type(outcome) is Locked and place >= len(reads) and trio.current_time() < waiter.since + _LOCK_PATIENCE:
-                self._writing.append(waiter)
-                continue
-            if waiter.whose is not None and waiter.whose is not self._slicing:
-                self._last_used = trio.current_time()
-            waiter.outcome = outcome
-            if waiter.then is not None and not isinstance(outcome, Exception):
-                waiter.then(outcome)
-            waiter.done.set()
+        outcomes = await self._run([waiter.job for waiter in reads], jobs)
+        now = trio.current_time()
+        self._reading, self._writing, self._batch_took = [], [], now - start
+        if any(waiter.whose is not None and waiter.whose is not self._slicing for waiter in reads + writes):
+            self._last_used = now
+        for waiter, outcome in zip(reads, outcomes, strict=False):
+            waiter.end(outcome)
+        if summed:
+            self._end_sum(summed, commits, outcomes[len(reads)], now)
+        for waiter, outcome in zip(others, outcomes[len(reads) + bool(summed) :], strict=True):
+            self._end_write(waiter, outcome, now)
         if len(self._writing) < len(writes):
             self._report(outcomes[-1])
+
+    def _end_sum(self, summed: list[_Waiter], commits: list[Commit], outcome: Any, now: float) -> None:
+        for waiter, commit in zip(summed, commits, strict=True):
+            if not isinstance(outcome, Exception):
+                waiter.end(commit.transaction.writes)
+            elif type(outcome) in (CommitUnknown, Locked):
+                self._end_write(waiter, copy.copy(outcome), now)
+            else:  # nothing was stored, and any one of them may be to blame
+                waiter.goes_alone = True
+                self._writing.append(waiter)
+                self._wake.set()
+
+    def _end_write(self, waiter: _Waiter, outcome: Any, now: float) -> None:
+        if type(outcome) is Locked and now < waiter.since + _LOCK_PATIENCE:
+            self._writing.append(waiter)
+        else:
+            waiter.end(outcome)
 
     async def _run(self, reads: list[Job], writes: list[Job]) -> list[Any]:
         return await trio.to_thread.run_sync(self._database.run, reads, writes, limiter=self._own_thread)
@@ -178,3 +220,15 @@ class Store:
         elif self._failing and not failing:
             log.info("the store accepts changes again")
         self._failing = failing
+
+
+def _sort_out(writes: list[_Waiter]) -> tuple[list[_Waiter], list[Commit], list[_Waiter]]:
+    """Returns the writes that go as one sum, their commits, and the other writes."""
+    summed, commits, others = [], [], []
+    for waiter in writes:
+        if type(waiter.job) is Commit and not waiter.goes_alone and waiter.job.can_be_added:
+            summed.append(waiter)
+            commits.append(waiter.job)
+        else:
+            others.append(waiter)
+    return (summed, commits, others) if len(summed) > 1 else ([], [], writes)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .errors import SessionGone
-from .sql import Sql, hold_session
+from .sql import Sql, hold_sessions
 
 
 class TokenRow(NamedTuple):
@@ -25,7 +25,7 @@ def since(db: Sql, first_epoch: int) -> list[TokenRow]:
 
 
 def add(db: Sql, row: TokenRow) -> None:
-    hold_session(db, row.incarnation)
+    hold_sessions(db, [] if row.incarnation is None else [row.incarnation])
     session = db.execute("SELECT 1 FROM sessions WHERE incarnation = ?", (row.incarnation,)).fetchone()
     if row.incarnation is not None and session is None:
         raise SessionGone("the session was removed")

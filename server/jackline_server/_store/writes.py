@@ -1,23 +1,22 @@
 """A transaction as plain data, and what each of its writes does in the database.
 
 The invariant: a transaction's receipt and writes are stored together or not at all, and memory follows only what was
-stored. A transaction holds no callbacks, so whoever builds one can affect nothing until `apply` has run inside a
-commit. The store then hands the committed writes to their followers, in the order of the commits.
+stored. A transaction holds no callbacks, so whoever builds one can affect nothing until its `Commit` has run.
+The store then hands the committed writes to their followers, in the order of the commits.
+
+Being data, transactions can be added up. The sum of many takes hardly more statements than one of them.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from . import journal, receipts, staging, tokens
+from .journal import AppendEntries as AppendEntries
 from .journal import Checkpoint, EntryRow, SessionRow
 from .receipts import Receipt, Ticket
 from .sql import SLICE_BYTES, Sql
 from .tokens import TokenRow
-
-
-class AppendEntries(NamedTuple):
-    incarnation: str
-    entries: list[EntryRow]  # the journal must end just before the first
-    time: int
 
 
 class AddSession(NamedTuple):
@@ -69,6 +68,7 @@ class SetInactive(NamedTuple):
     """The session has nothing to resume, so the next start need not open it."""
 
     incarnation: str
+    status: str
 
 
 class AddToken(NamedTuple):
@@ -79,19 +79,22 @@ class RevokeToken(NamedTuple):
     id: str
 
 
+_WithEntries = AppendEntries | AddSession | StageEntries
 _OfJournal = AppendEntries | CopyEntries | StageEntries | ClaimEntries | SaveCheckpoint
 Write = _OfJournal | AddSession | RenameSession | RemoveSession | SetInactive | AddToken | RevokeToken
+
+_OF_AN_OPEN_SESSION = frozenset({AppendEntries, SaveCheckpoint, SetInactive})
 
 
 class Transaction(NamedTuple):
     writes: list[Write]
-    receipt: tuple[Ticket, Receipt] | None = None  # taken first; if the key is taken already, nothing is written
+    receipts: Sequence[tuple[Ticket, Receipt]] = ()  # taken first; if a key is taken already, nothing is written
 
     def size(self) -> int:
         """About how many bytes it writes."""
-        size = 0 if self.receipt is None else len(self.receipt[1].result or b"")
+        size = sum(len(receipt.result or b"") for _, receipt in self.receipts)
         for write in self.writes:
-            if isinstance(write, AppendEntries | AddSession | StageEntries):
+            if isinstance(write, _WithEntries):
                 size += sum(len(entry.body) for entry in write.entries)
             elif isinstance(write, SaveCheckpoint):
                 size += len(write.checkpoint.body)
@@ -100,17 +103,35 @@ class Transaction(NamedTuple):
         return size
 
 
-def apply(transaction: Transaction, epoch: int, db: Sql) -> list[Write]:
-    """Run the transaction's statements, and return its writes with what the database filled in."""
-    if transaction.receipt is not None:
-        receipts.take(db, *transaction.receipt)
-    return [_apply(write, epoch, db) for write in transaction.writes]
+@dataclass(slots=True)
+class Commit:
+    """The job that stores a transaction. It returns the writes, with what the database filled in."""
+
+    transaction: Transaction
+    epoch: int
+
+    def __call__(self, db: Sql) -> list[Write]:
+        writes, claims = self.transaction
+        if claims:
+            receipts.take(db, claims)
+        if appends := [write for write in writes if type(write) is AppendEntries]:
+            journal.append(db, self.epoch, appends)
+        return [write if type(write) is AppendEntries else _apply(write, self.epoch, db) for write in writes]
+
+    @property
+    def can_be_added(self) -> bool:
+        """Whether it touches only an open session, whose lock keeps its other transactions out of the batch."""
+        return all(type(write) in _OF_AN_OPEN_SESSION for write in self.transaction.writes)
+
+
+def added_up(commits: Sequence[Commit]) -> Commit:
+    writes = [write for commit in commits for write in commit.transaction.writes]
+    claims = [claim for commit in commits for claim in commit.transaction.receipts]
+    return Commit(Transaction(writes, claims), commits[0].epoch)
 
 
 def _apply(write: Write, epoch: int, db: Sql) -> Write:
     match write:
-        case AppendEntries(incarnation, entries, time):
-            journal.append(db, incarnation, epoch, entries[0].id - 1, entries, time)
         case AddSession(row, entries):
             journal.add_session(db, row)
             journal.insert_entries(db, row.incarnation, epoch, entries)
@@ -130,8 +151,8 @@ def _apply(write: Write, epoch: int, db: Sql) -> Write:
             staging.claim(db, *write)
         case SaveCheckpoint():
             journal.write_checkpoint(db, *write)
-        case SetInactive(incarnation):
-            journal.set_inactive(db, incarnation)
+        case SetInactive():
+            journal.set_inactive(db, *write)
         case AddToken(token):
             tokens.add(db, token)
         case RevokeToken(token_id):

@@ -29,8 +29,6 @@ def pausing(run: RunState | None) -> list[e.Entry]:
 
 def inventory(run: RunState, known_tools: Container[str]) -> tuple[str, list[e.Entry]]:
     """Says where the run was cut off, in words that hold no payload."""
-    if run.question is not None:
-        return "it waits for a person", []
     started = [call.request.name for call in run.calls if call.started]
     if started_tools := [name if name in known_tools else "a tool" for name in started]:
         place = f"it was cut off in a call of {', '.join(started_tools)}, whose effect must be settled first"

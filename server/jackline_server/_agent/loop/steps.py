@@ -8,6 +8,7 @@ import trio
 
 from jackline_journal import entries as e
 
+from ..._hosting import HostedSession
 from ..decisions import next_step as step
 from ..decisions.compacting import Compact
 from ..decisions.stops import Stop
@@ -51,7 +52,9 @@ async def _carry_out(decided: step.NextStep, work: Work, tools: ToolBatches) -> 
         case step.Pause():
             raise Paused
         case step.WaitForAnswer():
-            await work.clock.wait_for_answer()
+            # Leaving memory would end what the run's commands have left running.
+            doze = None if await tools.left_processes() else HostedSession.of(work.session).doze
+            await work.clock.wait_for_answer(doze)
         case step.AddEntries(entries, then):
             await work.journal.record(*entries)
             if then is not None:

@@ -13,6 +13,7 @@ from ..run.clock import Ended
 from ..run.work import Work
 from ..state.agent_state import OpenCall
 from ..tools.base import ToolError
+from ..tools.reaper import any_marked
 from .tool_call import Execution
 
 
@@ -27,6 +28,11 @@ class ToolBatches:
     @property
     def awaits_approval(self) -> bool:
         return self._asked_about is not None
+
+    async def left_processes(self) -> bool:
+        """Whether a process that one of the run's calls started is still there."""
+        prefix = f"{self._work.runtime.mark}:{self._work.run.id}-"
+        return bool(self._run_nursery.child_tasks) and await any_marked(lambda mark: mark.startswith(prefix))
 
     async def run(self, calls: Sequence[OpenCall]) -> None:
         """Take the calls to their results, or store the question that a lone call must wait for."""

@@ -1,10 +1,9 @@
 """One streamed POST to a model server, with every failure turned into a `ModelError`."""
 
-import functools
 import ipaddress
 import math
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, urlsplit
@@ -14,13 +13,15 @@ import trio
 from jackline_protocol._text import clean_text
 
 from .base import ModelError, Reply
+from .event_stream import MAX_EVENT_BYTES, JsonLines, ServerSentEvents
 from .failures import classify, is_shortage
-from .reader import MAX_REPLY_BYTES, Reader, too_large
+from .reader import Reader, too_large
+from .rounds import Rounds
 
 if TYPE_CHECKING:
     import httpx2
 
-_MAX_EVENT_BYTES = 4 * MAX_REPLY_BYTES  # a whole reply may come as one event, swollen by JSON's escapes
+_ASKING_FOR_EVENTS = {"accept": "text/event-stream", "cache-control": "no-store"}
 _MAX_ERROR_BYTES = 64 * 2**10
 _MAX_MESSAGE_CHARS = 600
 _MAX_RAW_CHARS = 4096
@@ -51,7 +52,7 @@ class VendorEndpoint:
     async def post(self, body: bytes, reader: Reader, reply: Reply) -> None:
         def take(name: str, data: str) -> None:
             if reply.on_event:
-                reply.on_event(self._scrub(name, len(name)), self._scrub(data, _MAX_EVENT_BYTES))
+                reply.on_event(self._scrub(name, len(name)), self._scrub(data, MAX_EVENT_BYTES))
             reader.read_event(name, data)
 
         try:
@@ -79,11 +80,8 @@ class VendorEndpoint:
 
         url, server = self._parts.geturl(), self._parts.netloc
         try:
-            async with client.sse(url, method="POST", content=body, max_event_size=_MAX_EVENT_BYTES) as events:
-                _notice_bytes(events.response, on_bytes)
-                await _read(events, reader, take)
-        except httpx2.SSEError:
-            raise too_large() from None
+            async with client.stream("POST", url, content=body, headers=_ASKING_FOR_EVENTS) as response:
+                await _read(response, reader, take, on_bytes)
         except httpx2.InvalidURL as error:
             raise ModelError("fatal", "The base URL is not valid; check --base-url.", raw=str(error)) from None
         except httpx2.RequestError as error:
@@ -101,6 +99,8 @@ class VendorEndpoint:
         """Runs on a thread: the import and the certificates would hold up every session."""
         import httpx2
 
+        from . import sockets
+
         # Plain HTTP gets a context that trusts nothing, which costs nothing to make.
         verify = self._parts.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32)  # no session queues behind another
@@ -108,7 +108,7 @@ class VendorEndpoint:
         try:
             # Given a transport, the client ignores the environment's proxies.
             direct = httpx2.AsyncHTTPTransport(verify=verify, limits=limits) if is_local(self.host) else None
-            return httpx2.AsyncClient(
+            client = httpx2.AsyncClient(
                 headers=self._headers, timeout=timeout, verify=verify, limits=limits, transport=direct
             )
         except (ValueError, ImportError, OSError, httpx2.InvalidURL) as error:
@@ -117,6 +117,8 @@ class VendorEndpoint:
             remedy = "check HTTP_PROXY, HTTPS_PROXY, ALL_PROXY (SOCKS needs the socksio package) and SSL_CERT_FILE"
             # Only the error's type: its text can hold the proxy's password.
             raise ModelError("blocked", f"Cannot set up HTTP; {remedy}.", raw=type(error).__name__) from None
+        sockets.use_for_direct_connections(client, Rounds())
+        return client
 
     def _scrub(self, text: str, limit: int) -> str:
         for secret in self._secrets:
@@ -124,77 +126,38 @@ class VendorEndpoint:
         return clean_text(text[:limit]).replace("\0", "\ufffd") + ("…" if len(text) > limit else "")
 
 
-async def _read(events: "httpx2.EventSource", reader: Reader, take: Callable[[str, str], None]) -> None:
-    response = events.response
-    if not response.is_success:
-        body = await _read_up_to(response, _MAX_ERROR_BYTES)
-        raise classify(body.decode(errors="replace"), response.status_code, response.headers)
+async def _read(
+    response: "httpx2.Response", reader: Reader, take: Callable[[str, str], None], on_bytes: Callable[[], None]
+) -> None:
     content_type = response.headers.get("content-type", "").lower()
-    if "ndjson" in content_type:
-        return await _read_lines(response, reader, take)
-    if "text/event-stream" not in content_type:
-        body = await _read_up_to(response, _MAX_EVENT_BYTES)
-        if len(body) > _MAX_EVENT_BYTES:
+    if not response.is_success:
+        body = await _read_up_to(response, _MAX_ERROR_BYTES, on_bytes)
+        raise classify(body.decode(errors="replace"), response.status_code, response.headers)
+    if "ndjson" not in content_type and "text/event-stream" not in content_type:
+        body = await _read_up_to(response, MAX_EVENT_BYTES, on_bytes)
+        if len(body) > MAX_EVENT_BYTES:
             raise too_large()
-        take("body", body.decode("utf-8-sig", "replace"))
-        return
-    response.encoding = "utf-8"
+        return take("body", body.decode("utf-8-sig", "replace"))
+    events = JsonLines() if "ndjson" in content_type else ServerSentEvents()
+    clock, last_read = trio.lowlevel.current_clock(), -math.inf
     with trio.CancelScope() as scope:
-        waiting_since = -math.inf
-        async for event in events:
-            waited = trio.current_time() - waiting_since
-            take(event.event, event.data)
-            # Reading on for a moment saves the connection for the next request, and keeps what follows an error.
-            if reader.settled and scope.deadline == math.inf:
-                scope.relative_deadline = _LINGER_SECONDS
-            if not reader.settled and _TRICKLE_SECONDS[0] < waited < _TRICKLE_SECONDS[1]:
-                await trio.sleep(_GATHER_SECONDS)
-            waiting_since = trio.current_time()
+        async with aclosing(response.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                on_bytes()
+                for name, data in events.feed(chunk):
+                    take(name, data)
+                before, last_read = last_read, clock.current_time()
+                if reader.settled:
+                    # Reading on a moment saves the connection for the next request, and keeps what follows an error.
+                    scope.deadline = min(scope.deadline, last_read + _LINGER_SECONDS)
+                elif _TRICKLE_SECONDS[0] < last_read - before < _TRICKLE_SECONDS[1]:
+                    await trio.sleep(_GATHER_SECONDS)
+                    last_read = clock.current_time()
+        for name, data in events.end():
+            take(name, data)
 
 
-async def _read_lines(response: "httpx2.Response", reader: Reader, take: Callable[[str, str], None]) -> None:
-    """Each line is an event. The library's own lines have no bound, and also end at characters that JSON may hold."""
-    line = bytearray()
-    async with aclosing(response.aiter_bytes()) as chunks:
-        async for chunk in chunks:
-            *ends, rest = chunk.split(b"\n")
-            for end in ends:
-                take("line", (line + end).decode(errors="replace").strip())
-                line.clear()
-            line += rest
-            if len(line) > _MAX_EVENT_BYTES:
-                raise too_large()
-            if reader.settled:
-                return
-    if line.rstrip().endswith(b"}"):
-        take("line", line.decode(errors="replace"))
-
-
-def _notice_bytes(response: "httpx2.Response", on_bytes: Callable[[], None]) -> None:
-    """The parser of events drops comments, which are how some servers show that they are still at work."""
-    response.stream = _noticing_stream()(response.stream, on_bytes)
-
-
-@functools.cache
-def _noticing_stream() -> Callable[..., "httpx2.AsyncByteStream"]:
-    import httpx2
-
-    class Noticing(httpx2.AsyncByteStream):
-        def __init__(self, stream: httpx2.AsyncByteStream, on_bytes: Callable[[], None]) -> None:
-            self._stream, self._on_bytes = stream, on_bytes
-
-        async def __aiter__(self) -> AsyncIterator[bytes]:
-            async for chunk in self._stream:
-                self._on_bytes()
-                yield chunk
-
-        async def aclose(self) -> None:
-            await self._stream.aclose()
-
-    return Noticing
-
-
-async def _read_up_to(response: "httpx2.Response", limit: int) -> bytearray:
+async def _read_up_to(response: "httpx2.Response", limit: int, on_bytes: Callable[[], None]) -> bytearray:
     """Stops at the first chunk that passes `limit`."""
     import httpx2
 
@@ -202,6 +165,7 @@ async def _read_up_to(response: "httpx2.Response", limit: int) -> bytearray:
     try:
         async with aclosing(response.aiter_bytes()) as chunks:
             async for chunk in chunks:
+                on_bytes()
                 body += chunk
                 if len(body) > limit:
                     break

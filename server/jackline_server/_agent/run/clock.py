@@ -1,7 +1,7 @@
 """The time of the run under way, and the cutting short of its work."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 import trio
@@ -74,8 +74,11 @@ class RunClock:
             finally:
                 del self._scopes[scope]
 
-    async def wait_for_answer(self) -> None:
-        """Returns once no question is open. Raises as `check` does after an abort, or when the server stops."""
+    async def wait_for_answer(self, doze: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Returns once no question is open. Raises as `check` does after an abort, or when the server stops.
+
+        A run that could be taken up again from its journal gives `HostedSession.doze`, and may then leave memory.
+        """
         run, since = self._state.current_run, trio.current_time()
         self._waiting_since = since
         try:
@@ -83,7 +86,8 @@ class RunClock:
             while run.question is not None:
                 if run.aborting or self.draining:
                     self.check()
-                await self._changed.wait()
+                with self.interruptible(by_drain=True):
+                    await (doze or self._changed.wait)()
         finally:
             self._started += trio.current_time() - since
             self._waiting_since = None

@@ -8,7 +8,7 @@ import trio
 
 from jackline_journal import entries as e
 
-from ..._hosting import Session
+from ..._hosting import HostedSession, Session
 from ..._store import SessionGone, StoreAway, StoreError
 from ..decisions.inputs import admission
 from ..state.agent_state import AgentState, WaitingInput
@@ -38,6 +38,7 @@ class RunJournal:
     async def commit(self, decide: Callable[[], Sequence[e.Entry]]) -> None:
         """Store what `decide` returns while the journal holds still."""
         while True:
+            await HostedSession.of(self._session).store.let_calls_ahead()
             try:
                 async with self._session.change() as change:
                     for entry in decide():

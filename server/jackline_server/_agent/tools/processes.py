@@ -70,7 +70,7 @@ def command_environment() -> dict[str, str]:
 
 
 class Program(NamedTuple):
-    """A process to start. It leads a session of its own, so the signals of the server's terminal do not reach it."""
+    """A process to start. It leads a group of its own, so the signals of the server's terminal do not reach it."""
 
     command: Sequence[str]
     cwd: Path | str | None
@@ -88,5 +88,6 @@ class Program(NamedTuple):
 
     async def run(self, stdin: bytes) -> CompletedProcess[bytes]:
         """Run a program that has no children to its end, and return its output. Cancelling this ends the program."""
-        options: dict[str, Any] = {"capture_stdout": True, "capture_stderr": True, "start_new_session": True}
+        # A group, not a session: Linux shares the processor evenly among sessions, however nice their processes are.
+        options: dict[str, Any] = {"capture_stdout": True, "capture_stderr": True, "process_group": 0}
         return await trio.run_process(**self._asdict(), **options, stdin=stdin, check=False)

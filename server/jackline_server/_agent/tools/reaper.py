@@ -50,8 +50,7 @@ class _Ending:
         self.due, self.is_over = now + _LONGEST_PAUSE, now >= self._deadline + _BLIND_PATIENCE
 
     def advance(self, census: Census, now: float) -> None:
-        marks = filter(self.marks, census.marked) if callable(self.marks) else self.marks
-        found = census.family(marks, self.known.values())
+        found = self._find(census)
         if self.known and now >= self._deadline:
             self.is_over = self._killing
             self._killing, self._deadline = True, now + _KILL_PATIENCE
@@ -64,11 +63,26 @@ class _Ending:
         self.is_over |= not found
         self._awaited, self._pause, self.due = found, _FIRST_PAUSE, now + _FIRST_PAUSE
 
+    def _find(self, census: Census) -> list[Seen]:
+        marks = filter(self.marks, census.marked) if callable(self.marks) else self.marks
+        return census.family(marks, self.known.values())
+
+
+class _Look(_Ending):
+    """A request that shares the rounds, and signals nothing."""
+
+    found_none = False
+
+    def advance(self, census: Census, now: float) -> None:
+        self.found_none, self.is_over = not self._find(census), True
+
 
 class _Reaper:
     def __init__(self) -> None:
         self.children: dict[trio.Process, str] = {}
         self._endings: dict[_Ending, None] = {}  # the oldest first; one for each waiting caller
+        # One caller returns in each round of the event loop. Hundreds at once would make every client wait for them.
+        self.turnstile = trio.StrictFIFOLock()
         self._arrived = threading.Event()
         self._thread = trio.CapacityLimiter(1)  # its own: ending must neither queue behind file I/O nor hold it up
 
@@ -130,6 +144,14 @@ def adopt(child: trio.Process, mark: str) -> None:
     _reaper().children[child] = mark
 
 
+async def any_marked(marks: Marks) -> bool:
+    """Whether `end_marked` would find a process. True if there is no telling. This cannot be cancelled."""
+    look = _Look(marks, 0)
+    with trio.CancelScope(shield=True):
+        await _reaper().end(look)
+    return not look.found_none
+
+
 async def end_marked(marks: Marks, grace: float = GRACE) -> int:
     """End the processes that have one of `marks`, their descendants, and the members of sessions that they lead.
 
@@ -139,4 +161,6 @@ async def end_marked(marks: Marks, grace: float = GRACE) -> int:
     ending = _Ending(marks, grace)
     with trio.CancelScope(shield=True):
         await _reaper().end(ending)
+        async with _reaper().turnstile:
+            pass
     return len(ending.known)

@@ -19,10 +19,13 @@ class Pacer:
         self._holding = trio.Event()
 
     def add(self, show: _Show, text: str) -> None:
-        self._held.append((show, text))
-        if trio.current_time() >= self._due:
-            self.flush()
+        if self._held:
+            self._held.append((show, text))
+        elif (now := trio.current_time()) >= self._due:
+            self._due = now + _INTERVAL
+            show(text)
         else:
+            self._held.append((show, text))
             self._holding.set()
 
     def flush(self) -> None:

@@ -1,14 +1,18 @@
 """A connected socket as a trio stream that can also write without waiting."""
 
 import socket
+from collections.abc import Awaitable, Callable
 
 import trio
 
+_Wait = Callable[[socket.socket], Awaitable[None]]
+
 
 class SocketStream(trio.abc.Stream):
-    __slots__ = ("allowance", "socket")
+    __slots__ = ("_wait_readable", "allowance", "socket")
 
-    def __init__(self, connected: socket.socket) -> None:
+    def __init__(self, connected: socket.socket, wait_readable: _Wait = trio.lowlevel.wait_readable) -> None:
+        self._wait_readable = wait_readable
         connected.setblocking(False)
         self.socket = connected
         self.allowance: int | None = None  # the bytes that may still be read
@@ -32,24 +36,21 @@ class SocketStream(trio.abc.Stream):
         await trio.lowlevel.wait_writable(self._open_socket())
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
-        if self.allowance is None:
-            return await self._receive(max_bytes or 65536)
-        if not self.allowance:
+        size = max_bytes or 65536
+        if self.allowance is not None and not (size := min(size, self.allowance)):
             raise trio.BrokenResourceError
-        data = await self._receive(min(max_bytes or 65536, self.allowance))
-        self.allowance -= len(data)
-        return data
-
-    async def _receive(self, max_bytes: int) -> bytes:
         while True:
             # Waiting first is the turn that others get, and saves a read that would usually find nothing.
-            await trio.lowlevel.wait_readable(self._open_socket())
+            await self._wait_readable(self._open_socket())
             try:
-                return self.socket.recv(max_bytes)
+                data = self.socket.recv(size)
             except BlockingIOError:
                 continue
             except OSError as error:
                 raise trio.BrokenResourceError from error
+            if self.allowance is not None:
+                self.allowance -= len(data)
+            return data
 
     async def aclose(self) -> None:
         if self.socket.fileno() != -1:
