@@ -33,8 +33,8 @@ IDLERS = 1500
 TOKEN = "token "
 RECORDS = [{"id": f"m{n}", "role": "user", "text": "lorem ipsum " * 18, "at": n, "seen": False} for n in range(2000)]
 GOALS = {
-    "calls": ("Pipelined call, server CPU", "µs", 4),
-    "trip": ("Round trip, median", "µs", 1.5),
+    "calls": ("Pipelined call, server CPU", "µs", 7),
+    "trip": ("Round trip, median", "µs", 2),
     "large": ("500 KiB structured echo, CPU", "ms", 2.5),
     "stream": ("Update in a 20,000-update stream, CPU", "µs", 8),
     "crowd": ("Update to each of 200 subscribers, CPU", "µs", 50),

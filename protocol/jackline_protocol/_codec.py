@@ -150,6 +150,8 @@ def encode_payload(value: Any) -> bytes:
 
 
 def _text(text: str) -> bytes:
+    if len(text) < 24 and text.isascii():
+        return (chr(0x60 + len(text)) + text).encode()
     return _head(0x60, len(text)) + text.encode() if text.isascii() else encode_cbor(text)
 
 

@@ -20,7 +20,7 @@ from .sql import Columns, Job, Rows
 FILE_NAME = "jackline.db"
 
 # A larger store is not read through at each start. Damage in it is found when its page is used.
-_CHECKED_AT_START = 256 * 1024 * 1024
+_CHECKED_AT_START = 32 * 1024 * 1024
 _ROWS_AT_ONCE = 64  # an older SQLite takes at most 999 values in a statement
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 # These stop a commit before its last record is in the log, so it cannot come back after a crash.
