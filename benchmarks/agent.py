@@ -82,7 +82,7 @@ def fill(server: ServerProcess) -> None:
                 for number, entry in enumerate(run, last + 1):
                     body = json.dumps(entry | {"id": number, "runId": f"{last:016x}"})
                     rows.append(journal.EntryRow(number, entry["type"], f"{last:016x}", body))
-            journal.append(db, session.incarnation, session.epoch, session.last_entry, rows, session.updated_at)
+            journal.append(db, session.epoch, [journal.AppendEntries(session.incarnation, rows, session.updated_at)])
 
 
 async def checkpoint(agent: Agent) -> None:

@@ -4,10 +4,9 @@ Run from the repository's root: python -m benchmarks.streaming
 
 This process is both the model and the clients, so that it takes one core and leaves the other to the server. Each
 session gets 20 tokens a second, evenly spread, and each token is the time at which it was sent. Each figure is the
-median of three rounds on fresh servers. The most sessions are found in steps of 100, with one round each.
+median of three rounds on fresh servers. The most sessions are found in steps of 50, with one round each.
 """
 
-import itertools
 import re
 import selectors
 import socket
@@ -27,6 +26,9 @@ from ._floor import Running, floor_server
 from ._measure import cpu_seconds, header, over_the_floor, row
 from ._mock_model import HEAD, event
 
+SESSIONS = 200
+STEP = 50  # of the search for the most sessions
+MOST = 2000
 RATE = 20
 SECONDS = 5
 ROUNDS = 3
@@ -97,15 +99,16 @@ def medians(sessions: int, *servers: Start) -> list[Figures]:
 def main() -> int:
     allow_open_files(8192)
     header("Floor")
-    floor, ours = medians(200, floor_server, jackline)
-    cheap = over_the_floor("200 sessions: server CPU for a token", floor.cpu, ours.cpu, GOAL_OVER_FLOOR)
-    row("200 sessions: median delay", None, ours.median, "ms")
-    row("200 sessions: delay, 99th percentile", None, ours.slow, "ms")
-    [more] = medians(400, jackline)
-    prompt = row("400 sessions: delay, 99th percentile", None, more.slow, "ms", GOAL_MS)
-    first = 500 if prompt else 300
-    too_many = next(count for count in itertools.count(first, 100) if measure(jackline, count).slow > GOAL_MS)
-    row(f"The most sessions with that under {GOAL_MS} ms", None, too_many - 100, "sessions")
+    floor, ours = medians(SESSIONS, floor_server, jackline)
+    cheap = over_the_floor(f"{SESSIONS} sessions: server CPU for a token", floor.cpu, ours.cpu, GOAL_OVER_FLOOR)
+    row(f"{SESSIONS} sessions: median delay", None, ours.median, "ms")
+    row(f"{SESSIONS} sessions: delay, 99th percentile", None, ours.slow, "ms")
+    [more] = medians(2 * SESSIONS, jackline)
+    prompt = row(f"{2 * SESSIONS} sessions: delay, 99th percentile", None, more.slow, "ms", GOAL_MS)
+    held = 2 * SESSIONS if prompt else SESSIONS if ours.slow <= GOAL_MS else 0
+    while held < MOST and measure(jackline, held + STEP).slow <= GOAL_MS:
+        held += STEP
+    row(f"The most sessions with that under {GOAL_MS} ms", None, held, "sessions")
     return not (cheap and prompt)
 
 

@@ -9,7 +9,8 @@ from benchmarks import streaming
 
 @pytest.mark.parametrize(("goal_ms", "status"), [(-1, 1), (math.inf, 0)])
 def test_streaming_reports_a_miss_in_its_exit_status(monkeypatch, capsys, goal_ms, status):
-    for name, value in {"SESSIONS": 1, "TOKENS": 40, "EVERY_MS": 2, "GOAL_MS": goal_ms}.items():
+    small = {"SESSIONS": 1, "MOST": 0, "RATE": 400, "SECONDS": 1, "ROUNDS": 1, "GOAL_OVER_FLOOR": math.inf}
+    for name, value in (small | {"GOAL_MS": goal_ms}).items():
         monkeypatch.setattr(streaming, name, value)
     assert streaming.main() == status
     assert capsys.readouterr().out.count("**missed**") == status
