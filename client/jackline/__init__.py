@@ -9,6 +9,7 @@ It runs under trio and asyncio. `jackline.sync` is the same client for blocking 
 """
 
 from jackline_journal.entries import Usage
+from jackline_protocol._functions import FunctionTool, ToolContext, ToolError, ToolResult, Verification, tool
 
 from . import events, sync
 from ._client import Client, connect
@@ -44,6 +45,7 @@ __all__ = [
     "ConnectionState",
     "Evidence",
     "FatalError",
+    "FunctionTool",
     "JacklineError",
     "NotSent",
     "OutcomeUnknown",
@@ -56,9 +58,13 @@ __all__ = [
     "SessionInfo",
     "SessionRemoved",
     "Subscription",
+    "ToolContext",
+    "ToolError",
+    "ToolResult",
     "Unauthorized",
     "UnknownRequest",
     "Usage",
+    "Verification",
     "Watch",
     "WrongPrincipal",
     "WrongServer",
@@ -66,4 +72,5 @@ __all__ = [
     "connect",
     "events",
     "sync",
+    "tool",
 ]

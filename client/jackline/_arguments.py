@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from jackline_protocol._functions import FunctionTool, schema_of
 from jackline_protocol._text import clean_text
 
 from ._errors import ServerError
@@ -48,6 +49,14 @@ def python_names() -> Iterator[None]:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, FunctionTool):
+        parameters = schema_of(value.arguments) if value.schema is None else value.schema
+        traits = {"risk": value.risk, "repeatable": value.repeatable, "verifies": value.verifies}
+        return {"name": value.name, "description": value.description, "parameters": parameters, **traits}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if callable(value):
+        raise TypeError(f"{getattr(value, '__name__', value)!r} is not a tool; put @jackline.tool on the function")
     return os.path.abspath(value) if isinstance(value, os.PathLike) else value
 
 

@@ -46,14 +46,14 @@ _VAGUE_WITHOUT_RECEIPTS = frozenset({"cancelled", "internal_error"})
 
 class Calls:
     def __init__(self, context: ClientContext, control: Channel, ledger: UnknownRequests, *, resolving: bool) -> None:
-        self._context = context
+        self.context = context
         self.control = control
         self._ledger = ledger
         self._resolving = resolving
         self._lines = Lines()
 
     def channel_to(self, session_id: str, incarnation: str | None = None) -> Channel:
-        return Channel(self._context, session_id, incarnation)
+        return Channel(self.context, session_id, incarnation)
 
     async def call(
         self,
@@ -72,11 +72,9 @@ class Calls:
             if key is not None:
                 raise ValueError("only a change takes a key")
             return await self._read(channel, call, f"{service}.{member}", sent=False)
-        key = self._context.token(128) if key is None else _checked_key(key)
-        request = UnknownRequest("", key, self._context.server_id, channel.session_id, service, member, list(args))
-        request = replace(
-            request, principal=self._context.principal, incarnation=channel.incarnation, replaces=replaces
-        )
+        key = self.context.token(128) if key is None else _checked_key(key)
+        request = UnknownRequest("", key, self.context.server_id, channel.session_id, service, member, list(args))
+        request = replace(request, principal=self.context.principal, incarnation=channel.incarnation, replaces=replaces)
         with self._lines.place(channel.session_id) as place:
             return await self._change(channel, call, request, place)
 
@@ -105,14 +103,14 @@ class Calls:
         subscription = channel.subscriptions.add(service, member, keyed)
         try:
             while True:
-                with anyio.move_on_after(self._context.reconnect_timeout):
+                with anyio.move_on_after(self.context.reconnect_timeout):
                     if await subscription._newer_than(0):
                         return subscription
                 if channel.usable() is None:
                     raise channel.gave_up_waiting(sent_before=subscription._requested)
                 if subscription._id is None:  # else the server is just slow to answer
                     raise ConnectionLost(
-                        f"no usable snapshot of {service} came in {self._context.reconnect_timeout:g} s"
+                        f"no usable snapshot of {service} came in {self.context.reconnect_timeout:g} s"
                     )
         except BaseException:
             channel.subscriptions.remove(subscription)
@@ -153,18 +151,18 @@ class Calls:
 
     async def _ask_for_receipt(self, request: UnknownRequest) -> Receipt:
         receipt = await self._final_receipt(request)
-        self._context.note(request.session_id, "resolved", request_id=request.request_id, status=receipt.status)
+        self.context.note(request.session_id, "resolved", request_id=request.request_id, status=receipt.status)
         return receipt
 
     async def _final_receipt(self, request: UnknownRequest) -> Receipt:
         await anyio.lowlevel.checkpoint()
-        if request.server_id != self._context.server_id:
+        if request.server_id != self.context.server_id:
             raise WrongServer(f"the request went to server {request.server_id}, and only that one can settle it")
-        if request.principal != self._context.principal:  # the server would say not_committed, whatever happened
+        if request.principal != self.context.principal:  # the server would say not_committed, whatever happened
             raise WrongPrincipal(f"principal {request.principal!r} sent the request: settle it with a token of theirs")
-        if RECEIPTS not in self._context.services:
+        if RECEIPTS not in self.context.services:
             return Receipt("unknown")
-        backoff = Backoff(self._context.random)
+        backoff = Backoff(self.context.random)
         while True:
             try:
                 answer = await self.read(self.control, RECEIPTS, "resolve", request.request_id)
@@ -194,7 +192,7 @@ class Calls:
 
     async def _change(self, channel: Channel, call: bytes, request: UnknownRequest, place: Place) -> Any:
         for attempt in range(_MAX_ATTEMPTS):
-            request = replace(request, request_id=receipt_id(self._context.token(64), request.key))
+            request = replace(request, request_id=receipt_id(self.context.token(64), request.key))
             response, request = await self._attempt(channel, call, request, place, sent=attempt > 0)
             if response is not None and not self._is_vague(response):
                 return result_of(response)
@@ -249,7 +247,7 @@ class Calls:
                 self._ledger.settle(request.request_id)
 
     def _deadline(self) -> float:
-        return anyio.current_time() + self._context.reconnect_timeout
+        return anyio.current_time() + self.context.reconnect_timeout
 
     async def _route(
         self, channel: Channel, deadline: float, place: Place | None = None, *, sent: bool
@@ -265,7 +263,7 @@ class Calls:
     def _on_answer(self, request: UnknownRequest, response: Response) -> None:
         """Also runs for the late answer to a caller that was cancelled."""
         code = None if response.error is UNSET else response.error.code
-        self._context.note(request.session_id, "response", request_id=request.request_id, error=code)
+        self.context.note(request.session_id, "response", request_id=request.request_id, error=code)
         if self._is_vague(response):
             self._list(request, f"the server answered {code}")
         else:
@@ -277,13 +275,13 @@ class Calls:
 
     def _list(self, request: UnknownRequest, reason: str) -> None:
         self._ledger.list(replace(request, reason=reason, args=copy.deepcopy(request.args)))
-        self._context.note(request.session_id, "unknown", request_id=request.request_id, reason=reason)
+        self.context.note(request.session_id, "unknown", request_id=request.request_id, reason=reason)
 
     def _is_vague(self, response: Response) -> bool:
         if response.error is UNSET:
             return False
         code = response.error.code
-        return code == "outcome_unknown" or (code in _VAGUE_WITHOUT_RECEIPTS and RECEIPTS not in self._context.services)
+        return code == "outcome_unknown" or (code in _VAGUE_WITHOUT_RECEIPTS and RECEIPTS not in self.context.services)
 
 
 def _committed_result(receipt: Receipt) -> Any:

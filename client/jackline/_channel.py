@@ -1,6 +1,7 @@
 """A way to the server, or to one session, that outlives its links: it connects, attaches and subscribes again."""
 
 import copy
+import math
 from functools import partial
 
 import anyio
@@ -49,9 +50,12 @@ def incarnation_of(session: SessionInfo) -> str:
     return session.incarnation or str(session.created_at)
 
 
-def _was_turned_away(link: ServerLink) -> bool:
-    """Of its answers only the first counts, since a user's service may have a code of the same name."""
-    errors = (link.refusal, link.first_response and link.first_response.error)
+def _was_turned_away(link: ServerLink, *, can_renew: bool) -> bool:
+    """Of its answers only the first counts, since a user's service may have a code of the same name.
+
+    A token that was accepted and has ended since is no reason to give up, if another can be had.
+    """
+    errors = (None if can_renew else link.refusal, link.first_response and link.first_response.error)
     return any(isinstance(error, WireError) and error.code == "unauthorized" for error in errors)
 
 
@@ -59,6 +63,7 @@ class Channel:
     def __init__(self, context: ClientContext, session_id: str | None = None, incarnation: str | None = None) -> None:
         self.session_id = session_id
         self.state = Watch(ConnectionState("connecting"))
+        self.holders: dict[object, Watch[ConnectionState]] = {}  # each handle's own view of `state`
         self.note = partial(context.note, session_id)
         self.was_answered = False  # by a server, even if only to refuse
         self._chores = Signal()
@@ -80,6 +85,10 @@ class Channel:
         elif self._stopped is None and self._failure is None:
             self._stopped = anyio.Event()
             self._context.tasks.start_soon(self._run, self._stopped)
+
+    @property
+    def has_ended(self) -> bool:
+        return self._failure is not None
 
     def usable(self) -> tuple[ServerLink, Target] | None:
         """The link and the target for a call, if there are any now. Raises if there never will be."""
@@ -112,8 +121,13 @@ class Channel:
             self._link.close(str(failure))
         self._scope.cancel()
         self.subscriptions.end(None if isinstance(failure, Closed) else failure)
-        self.state._set(ConnectionState("closed", str(failure)))
-        self.state._end()
+        self._become(ConnectionState("closed", str(failure)))
+
+    def _become(self, state: ConnectionState) -> None:
+        for watch in (self.state, *self.holders.values()):
+            watch._set(state)
+            if state.status == "closed":
+                watch._end()
 
     async def stopped(self) -> None:
         if self._stopped is not None:
@@ -124,16 +138,24 @@ class Channel:
             with self._scope:
                 while True:
                     reason = await self._connect()
-                    if not self._context.server_id:
+                    last_try = math.inf if self._context.server_id else self._context.first_try_until
+                    if anyio.current_time() >= last_try:
                         self.close(ConnectError(reason))
                     self._suspend(reason)
-                    await self._backoff.sleep()
+                    with anyio.CancelScope(deadline=last_try):
+                        await self._backoff.sleep()
         finally:
             self.close(Closed("the client was closed"))
             stopped.set()
 
     async def _connect(self) -> str:
         """Make one link and use it for as long as it lasts. Returns why it ended."""
+        try:
+            with anyio.fail_after(self._context.reconnect_timeout):
+                token = await self._context.current_token()
+        except Exception as error:  # its text may hold a secret
+            self.note("connect_failed", reason=(reason := f"the token's function failed with {type(error).__name__}"))
+            return reason
         deadline = anyio.current_time() + _GREETING_TIMEOUT
         try:
             with anyio.fail_after(deadline - anyio.current_time()):
@@ -146,22 +168,22 @@ class Channel:
             return reason
         link = self._link = ServerLink(stream, self._context.heartbeat, self._on_push)
         try:
-            await link.run(partial(self._use, link, deadline))
+            await link.run(partial(self._use, link, token, deadline))
         finally:
             self.note("closed", reason=link.close_reason, attachment_id=self._attachment_id)
             self._link = self._attachment_id = None
         self.was_answered = bool(link.server_id) or link.refusal is not None
         if link.refusal is not None and link.refusal.code == "version":
             self.close(WrongVersion(f"the server does not speak protocol version {VERSION}: upgrade the older side"))
-        elif _was_turned_away(link):
+        elif _was_turned_away(link, can_renew=callable(self._context.access_token)):
             self.close(Unauthorized(_NO_TOKEN if self._context.access_token is None else _BAD_TOKEN))
         return str(link.close_reason)
 
-    async def _use(self, link: ServerLink, deadline: float) -> None:
+    async def _use(self, link: ServerLink, token: str | None, deadline: float) -> None:
         try:
             with anyio.fail_after(deadline - anyio.current_time()):
                 await link.greeted.wait()
-                await self._identify(link)
+                await self._identify(link, token)
             await self._keep_up(link)
         except TimeoutError:
             link.close("it did not answer")
@@ -180,12 +202,12 @@ class Channel:
         except JacklineError as error:
             link.close(str(error))
 
-    async def _identify(self, link: ServerLink) -> None:
+    async def _identify(self, link: ServerLink, token: str | None) -> None:
         context = self._context
         if context.server_id not in ("", link.server_id):
             raise WrongServer(f"server {link.server_id} now answers in place of {context.server_id}: connect anew")
-        if context.access_token is not None:
-            context.access = parse_result(await link.ask(ACCESS, "authenticate", context.access_token), Access)
+        if token is not None:
+            context.access = parse_result(await link.ask(ACCESS, "authenticate", token), Access)
         if self.session_id is None:
             catalogue = parse_result(await link.ask(CONTROL, "catalogue"), list[_ListedSession])
             context.services = frozenset(entry.service_id for entry in catalogue)
@@ -200,7 +222,7 @@ class Channel:
                 self._target = await self._attach(link)
             if self._target is not None:
                 self.subscriptions.resume(link, self._target)
-                self.state._set(ConnectionState("connected"))
+                self._become(ConnectionState("connected"))
                 self.state._signal.notify()
                 self._backoff.working()
                 repairs.working()
@@ -263,4 +285,4 @@ class Channel:
         if self._failure is None:
             self.subscriptions.suspend()
             first = self.state.value.status == "connecting"
-            self.state._set(ConnectionState("connecting" if first else "reconnecting", reason))
+            self._become(ConnectionState("connecting" if first else "reconnecting", reason))

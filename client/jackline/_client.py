@@ -1,7 +1,7 @@
 """Connecting, and what can be asked of a server as a whole."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from random import Random, SystemRandom
 from typing import Any, Literal
@@ -9,58 +9,65 @@ from typing import Any, Literal
 import anyio
 
 from jackline_protocol._endpoint import checked_token
+from jackline_protocol._functions import FunctionTool
 from jackline_protocol._services import DIRECTORY, MANAGEMENT, SESSIONS
 
 from ._arguments import given, python_names, wire_settings
 from ._calls import Calls
 from ._channel import Channel
-from ._context import ClientContext
-from ._errors import Closed, ConnectError, parse_result
+from ._context import ClientContext, TokenSource
+from ._errors import Closed, ConnectError, OutcomeUnknown, ServerError, SessionRemoved, parse_result
+from ._handles import Handles
+from ._listing import PAGE, Lists, SessionPage, Status, filters, read_all
 from ._outbox import Outbox
-from ._records import Access, ConnectionState, Evidence, Receipt, SessionInfo, UnknownRequest, _Value
+from ._records import Access, ConnectionState, Evidence, Receipt, SessionInfo, UnknownRequest
 from ._session import Session, just_created
 from ._subscription import Subscription
+from ._tool_server import ToolServer, by_name
 from ._transport import Address, Trust, connector_for, describe_address
 from ._unknown import UnknownRequests
 from ._watch import Watch
-
-_PAGE = 1000
-
-
-class _Listing(_Value, frozen=True):
-    sessions: list[SessionInfo]
-    cursor: Any = None
 
 
 @asynccontextmanager
 async def connect(
     address: Address,
     *,
-    token: str | None = None,
+    token: str | TokenSource | None = None,
     ca: Trust = None,
     allow_cleartext: bool = False,
     on_unknown: Literal["raise", "resolve"] = "raise",
     outbox: str | os.PathLike[str] | None = None,
     reconnect_timeout: float = 30.0,
     heartbeat: float = 15.0,
+    wait: float = 0.0,
+    tools: Sequence[FunctionTool] = (),
+    max_concurrent_tools: int = 16,
     _random: Random | None = None,  # for the simulation: the source of all keys, ids and jitter
 ) -> AsyncIterator["Client"]:
-    """Connect to a server, and stay connected until the block ends. A first try that fails raises `ConnectError`.
+    """Connect to a server, and stay connected until the block ends. Raises `ConnectError` if it cannot.
 
     address: a unix, tcp, tls, ws or wss URL, a socket's path, or an async function that opens an anyio `ByteStream`.
-    token: what a server on the network asks for. A bad one raises `Unauthorized`.
+    token: what a server on the network asks for. A bad one raises `Unauthorized`. It may be a function,
+        sync or async, which is asked for each new link.
     ca: for tls and wss, a PEM file of the CAs to trust in place of the system's, or an `ssl.SSLContext`.
     allow_cleartext: send the token over tcp or ws even to a host that is not loopback.
     on_unknown: with "resolve", a change whose answer is lost is settled with the server, and sent again if safe.
     outbox: a file that keeps unanswered changes, so that the next client can resolve them after a crash.
     reconnect_timeout: the seconds that a call waits for a link before `NotSent`. It does not limit the answer.
     heartbeat: a link is probed after this many silent seconds, and given up after as many again.
+    wait: the seconds for which to keep trying a server that is not up yet.
+    tools: functions with `@jackline.tool`, which this client runs for the sessions that declare them.
+    max_concurrent_tools: how many calls of those run here at once.
     """
     if on_unknown not in ("raise", "resolve"):
         raise ValueError('on_unknown is "raise" or "resolve"')
     if not (reconnect_timeout > 0 and heartbeat > 0):
         raise ValueError("reconnect_timeout and heartbeat are seconds, above 0")
-    token = None if token is None else checked_token(token)
+    if not (wait >= 0 and 1 <= max_concurrent_tools <= 1000):
+        raise ValueError("wait is seconds, from 0 on, and max_concurrent_tools is from 1 to 1000")
+    served = by_name(tools)
+    token = token if token is None or callable(token) else checked_token(token)
     connector = connector_for(address, ca, must_be_private=token is not None and not allow_cleartext)
     failure = None
     with ExitStack() as stack:
@@ -68,10 +75,17 @@ async def connect(
         if file is not None:
             stack.callback(file.close)
         async with anyio.create_task_group() as tasks:
-            context = ClientContext(connector, tasks, reconnect_timeout, heartbeat, _random or SystemRandom(), token)
+            chance, until = _random or SystemRandom(), anyio.current_time() + wait
+            context = ClientContext(
+                connector, tasks, reconnect_timeout, heartbeat, chance, token, max_concurrent_tools, until
+            )
             client = Client(context, UnknownRequests(file), resolving=on_unknown == "resolve")
             try:
                 await client._open(describe_address(address))
+                if served:
+                    tool_server = ToolServer(client._handles, served)
+                    tool_server.check_server()
+                    tasks.start_soon(tool_server.serve)
                 yield client
             except anyio.get_cancelled_exc_class():
                 raise
@@ -95,6 +109,7 @@ class Client:
         self._ledger = ledger
         self._channel = Channel(context)
         self._calls = Calls(context, self._channel, ledger, resolving=resolving)
+        self._handles = Handles(self._calls)
 
     @property
     def server_id(self) -> str:
@@ -121,41 +136,67 @@ class Client:
         return list(self._context.evidence)
 
     async def create_session(
-        self, /, id: str | None = None, *, name: str | None = None, key: str | None = None, **settings: Any
+        self,
+        /,
+        id: str | None = None,
+        *,
+        name: str | None = None,
+        key: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        **settings: Any,
     ) -> Session:
-        """Create a session, with settings such as `workspace=` or `max_turns=`. A change."""
+        """Create a session, with settings such as `instructions=`, `tools=` or `max_turns=`. A change."""
         options = given(id=id, name=name, settings=wire_settings(given(**settings)) or None)
+        options |= filters(self._calls, labels, None)
         plain = SESSIONS not in self._context.services and options.keys() <= {"id"}
         with python_names():
             created = await self.call(MANAGEMENT if plain else SESSIONS, "create", options, key=key)
-        return just_created(self._calls, created)
+        return just_created(self._handles, created)
 
-    async def session(self, id: str) -> Session:
-        """Open a session that exists; else `ServerError` with the code `session_not_found`. A read."""
+    async def session(self, /, id: str, *, create: bool = False, **settings: Any) -> Session:
+        """Open a session that exists; else `ServerError` with the code `session_not_found`. A read.
+
+        With `create`, a missing session is made with `settings`, as by `create_session`. One that exists keeps its
+        own. Any number of programs may do this at once, and its outcome is never unknown.
+        """
         if not isinstance(id, str):  # None would mean the server itself
             raise TypeError(f"a session's id is a str, not {type(id).__name__}")
-        channel = self._calls.channel_to(id)
-        try:
-            await self._calls.connected(channel)
-        except BaseException:
-            channel.close(Closed("the session was closed"))
-            raise
-        return Session(self._calls, channel, id)
+        if settings and not create:
+            raise TypeError(f"{', '.join(settings)} can be given only with create=True; or else use `configure`")
+        while True:
+            try:
+                return Session(self._handles, await self._handles.open(id), id)
+            except (ServerError, SessionRemoved) as error:
+                if not create or (isinstance(error, ServerError) and error.code != "session_not_found"):
+                    raise
+            try:
+                return await self.create_session(id, **settings)
+            except OutcomeUnknown as lost:  # opening the session tells
+                self.forget(lost.request)
+            except ServerError as error:
+                if error.code != "session_exists":
+                    raise
 
-    async def sessions(self, *, limit: int | None = None) -> list[SessionInfo]:
-        """The server's sessions, newest first. A read."""
+    async def sessions(
+        self, *, limit: int | None = None, labels: Mapping[str, str] | None = None, status: Status | None = None
+    ) -> list[SessionInfo]:
+        """The server's sessions, newest first: those with all these `labels`, and with this `status`. A read."""
+        wanted = filters(self._calls, labels, status)
         if SESSIONS not in self._context.services:
             async with await self.subscribe(DIRECTORY) as directory:
-                return parse_result(directory.value, _Listing).sessions[::-1][:limit]
-        found: list[SessionInfo] = []
-        cursor = None
-        while limit is None or len(found) < limit:
-            query = given(cursor=cursor, limit=_PAGE if limit is None else min(_PAGE, limit - len(found)))
-            page = parse_result(await self._calls.read(self._channel, SESSIONS, "list", query), _Listing)
-            found += page.sessions
-            if (cursor := page.cursor) is None:
-                break
-        return found
+                return parse_result(directory.value, SessionPage).sessions[::-1][:limit]
+        return await read_all(self._calls, wanted, limit)
+
+    def watch_sessions(
+        self, *, limit: int = PAGE, labels: Mapping[str, str] | None = None, status: Status | None = None
+    ) -> AsyncIterator[list[SessionInfo]]:
+        """What `sessions` gives, now and whenever the server says that it has changed. It waits through any outage."""
+        self._context.require_tool_service("watching the list of sessions")
+        return Lists(self._calls, filters(self._calls, labels, status) | {"limit": limit})
+
+    async def label_session(self, id: str, labels: Mapping[str, str], *, key: str | None = None) -> None:
+        """Replace all of a session's labels. A change."""
+        await self.call(SESSIONS, "label", id, dict(labels), key=key)
 
     async def remove_session(self, id: str, *, key: str | None = None) -> None:
         """Delete a session and its history. A change."""

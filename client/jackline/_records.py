@@ -38,6 +38,12 @@ class SessionInfo(_Value, frozen=True):
     name: str | None = None
     status: str | None = None
     incarnation: str | None = None
+    labels: dict[str, str] = {}
+    stop_reason: str | None = None  # of its last run
+    failed: bool = False  # it is idle, and its last run was neither complete nor aborted
+
+    def __hash__(self) -> int:
+        return hash((self.session_id, self.created_at))
 
 
 class Page(_Value, frozen=True):
@@ -60,6 +66,7 @@ class RunResult(_Value, frozen=True):
     provider: str | None = None
     model: str | None = None
     usage: Usage | None = None
+    output: Any = None  # the typed result, if one was asked for and the run is complete
 
 
 class Receipt(_Value, frozen=True):

@@ -3,34 +3,39 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+from jackline_protocol._functions import FunctionTool
 from jackline_protocol._services import AGENT, SESSIONS, TRANSCRIPT
 from jackline_protocol._text import clean_text
 
 from ._arguments import ImageSource, given, python_names, snake_case, wire_input, wire_settings
 from ._attached import Attached
-from ._calls import Calls
-from ._channel import Channel, incarnation_of
-from ._errors import Closed, parse_result
+from ._channel import incarnation_of
+from ._errors import parse_result
+from ._handles import Handles
 from ._records import ConnectionState, Page, SessionInfo
 from ._run import Run
 from ._subscription import Subscription
+from ._tool_server import ToolServer, by_name
+from ._typed import output_schema
 from ._watch import Watch
 
 
-def just_created(calls: Calls, answer: Any) -> "Session":
+def just_created(handles: Handles, answer: Any) -> "Session":
     """It attaches at its first use. A failure to attach here would pass for a failure to create."""
     info = parse_result(answer, SessionInfo)
-    return Session(calls, calls.channel_to(info.session_id, incarnation_of(info)), info.session_id)
+    return Session(handles, handles.hold(info.session_id, incarnation_of(info)), info.session_id)
 
 
 class Session:
-    """A session, with a link of its own until it or its client is closed. Cancellation is as for `Client`."""
+    """A handle to a session. Cancellation is as for `Client`.
 
-    def __init__(self, calls: Calls, channel: Channel, session_id: str) -> None:
-        self._calls = calls
-        self._channel = channel
+    A client's handles to one session share a link, which is closed once they and their runs are closed or dropped.
+    """
+
+    def __init__(self, handles: Handles, attached: Attached, session_id: str) -> None:
+        self._handles = handles
+        self._attached = attached
         self._id = session_id
-        self._attached = Attached(calls, channel)
 
     def __repr__(self) -> str:
         return f"<Session {self._id}>"
@@ -42,19 +47,34 @@ class Session:
     @property
     def connection(self) -> Watch[ConnectionState]:
         """The state of this session's link."""
-        self._channel.start()
-        return self._channel.state
+        return self._attached.state
 
-    async def prompt(self, text: str, *, images: Sequence[ImageSource] = (), key: str | None = None) -> Run:
+    async def prompt(
+        self, text: str, *, images: Sequence[ImageSource] = (), key: str | None = None, output: Any = None
+    ) -> Run:
         """Start a run, or queue it if one is under way. Returns once it is stored. A change.
 
         `images` are files or their bytes. The same `key` gives the same run, however often it is sent.
+        `output` asks for a typed result: a dataclass, TypedDict, msgspec or Pydantic type, or a JSON Schema.
         """
-        return self.run((await self.call(AGENT, "prompt", wire_input(text, images), key=key))["runId"])
+        prompt = wire_input(text, images)
+        if output is not None:
+            self._handles.calls.context.require_tool_service("typed results")
+            prompt["outputSchema"] = output_schema(output)
+        return self.run((await self.call(AGENT, "prompt", prompt, key=key))["runId"], output=output)
 
-    def run(self, run_id: str) -> Run:
-        """A run of this session, however old. An id that does not exist fails at first use, with `run_not_found`."""
-        return Run(self._attached, run_id)
+    def run(self, run_id: str, *, output: Any = None) -> Run:
+        """A run of this session, however old. An id that does not exist fails at first use, with `run_not_found`.
+
+        Its typed result is given as the type `output`, or else as JSON.
+        """
+        return Run(self._attached, run_id, output)
+
+    async def serve(self, tools: Sequence[FunctionTool]) -> None:
+        """Run these tools for this session alone, until cancelled. `connect(tools=...)` serves every session."""
+        server = ToolServer(self._handles, by_name(tools), self._id)
+        server.check_server()
+        await server.serve()
 
     async def transcript(self) -> Subscription:
         """Follow the status, the recent entries, the partial answer, the queue and the open questions. A read."""
@@ -104,20 +124,20 @@ class Session:
     ) -> "Session":
         """A new session with this one's history, up to the entry `at` or else all of it. A change."""
         fork = given(sessionId=self._id, id=id, at=at, name=name)
-        return just_created(self._calls, await self._calls.call(self._calls.control, SESSIONS, "fork", [fork], key=key))
+        calls = self._handles.calls
+        return just_created(self._handles, await calls.call(calls.control, SESSIONS, "fork", [fork], key=key))
 
     async def call(self, service: str, member: str, *args: Any, change: bool = True, key: str | None = None) -> Any:
         """Call a method of one of the session's services. It is a change unless `change=False` says it only reads."""
-        return await self._calls.call(self._channel, service, member, args, change=change, key=key)
+        return await self._handles.calls.call(self._attached.channel, service, member, args, change=change, key=key)
 
     async def subscribe(self, service: str, member: str = "state", *, keyed: bool = False) -> Subscription:
         """Follow a state of one of the session's services. Returns with its first value. A read."""
-        return await self._calls.subscribe(self._channel, service, member, keyed=keyed)
+        return await self._attached.subscribe(service, member, keyed=keyed)
 
     async def aclose(self) -> None:
-        """Close the link. The session and its runs go on in the server. It takes effect even when cancelled."""
-        self._channel.close(Closed("the session was closed"))
-        await self._channel.stopped()
+        """Close this handle. The session and its runs go on in the server. It takes effect even when cancelled."""
+        await self._attached.aclose()
 
     async def __aenter__(self) -> Self:
         return self

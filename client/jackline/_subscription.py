@@ -36,6 +36,7 @@ class Subscription(Watch[Any]):
         self._requested = False
         self._live = False
         self._read_at = 0
+        self._keeps: object = None  # the handle whose link it needs
 
     @property
     def value(self) -> Any:
@@ -123,6 +124,7 @@ class Subscriptions:
             del self._all[subscription]
             self._release(subscription)
             subscription._end(error)
+            subscription._keeps = None
 
     def resume(self, link: ServerLink, target: Target) -> None:
         self._route = link, target

@@ -19,8 +19,13 @@ __all__ = [
 ]
 
 
-class Event(_Value, frozen=True):
-    """The base of all events."""
+class Event(_Value, frozen=True, dict=True):
+    """The base of all events. Two that say the same are equal, whatever their cursors."""
+
+    @property
+    def cursor(self) -> str:
+        """With `Run.events(after=cursor)`, any process gets the events that follow this one."""
+        return str(self.__dict__.get("cursor", ""))
 
 
 class Text(Event, frozen=True):
@@ -87,6 +92,11 @@ class Answered(Event, frozen=True):
     question_id: str
     decision: str
     text: str = ""
+
+    @property
+    def by(self) -> str | None:
+        """The principal that gave the answer, or "(server)" after `question_timeout`. Older servers do not say."""
+        return self.__dict__.get("by")
 
 
 class Notice(Event, frozen=True):

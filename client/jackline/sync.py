@@ -7,7 +7,7 @@ Any thread may use these objects. Ctrl-C cancels the call that it interrupts.
 """
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar
@@ -15,8 +15,12 @@ from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar
 import anyio
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
+from jackline_protocol._functions import FunctionTool
+
 from . import _client, _errors, _run, _session, _subscription, _watch
-from ._records import Access, ConnectionState, Evidence, Receipt, RunResult, UnknownRequest
+from ._context import TokenSource
+from ._listing import PAGE, Status
+from ._records import Access, ConnectionState, Evidence, Receipt, RunResult, SessionInfo, UnknownRequest
 from ._transport import Address, Trust
 from .events import Event
 
@@ -137,9 +141,9 @@ class Run(_Blocking[_run.Run]):
     def id(self) -> str:
         return self._inner.id
 
-    def events(self) -> Iterator[Event]:
+    def events(self, *, after: str | None = None) -> Iterator[Event]:
         """The run's events from its start, ending with `Finished`. It waits through any outage."""
-        return _Steps(self._inner.events(), self._portal)
+        return _Steps(self._inner.events(after=after), self._portal)
 
     def wait(self, timeout: float | None = None) -> RunResult:
         """Wait until the run ends. After `timeout` seconds, raise `TimeoutError` and leave it running."""
@@ -162,6 +166,7 @@ class Session(_Blocking[_session.Session]):
     entry = _method(_session.Session.entry)
     answer = _method(_session.Session.answer)
     configure = _method(_session.Session.configure)
+    serve = _method(_session.Session.serve)
     withdraw = _method(_session.Session.withdraw)
     call = _method(_session.Session.call)
     close = _method(_session.Session.aclose)
@@ -174,8 +179,8 @@ class Session(_Blocking[_session.Session]):
     def connection(self) -> Watch[ConnectionState]:
         return Watch(self._get("connection"), self._portal)
 
-    def run(self, run_id: str) -> Run:
-        return Run(self._inner.run(run_id), self._portal)
+    def run(self, run_id: str, *, output: Any = None) -> Run:
+        return Run(self._inner.run(run_id, output=output), self._portal)
 
     def fork(
         self, id: str | None = None, *, at: int | None = None, name: str | None = None, key: str | None = None
@@ -198,6 +203,7 @@ class Client(_Blocking[_client.Client]):
     sessions = _method(_client.Client.sessions)
     remove_session = _method(_client.Client.remove_session)
     rename_session = _method(_client.Client.rename_session)
+    label_session = _method(_client.Client.label_session)
     call = _method(_client.Client.call)
     resolve = _method(_client.Client.resolve)
     finish = _method(_client.Client.finish)
@@ -222,6 +228,11 @@ class Client(_Blocking[_client.Client]):
     def evidence(self) -> list[Evidence]:
         return list(self._get("evidence"))
 
+    def watch_sessions(
+        self, *, limit: int = PAGE, labels: Mapping[str, str] | None = None, status: Status | None = None
+    ) -> Iterator[list[SessionInfo]]:
+        return _Steps(self._inner.watch_sessions(limit=limit, labels=labels, status=status), self._portal)
+
     def forget(self, request: UnknownRequest) -> None:
         async def forget() -> None:
             self._inner.forget(request)
@@ -233,13 +244,16 @@ class Client(_Blocking[_client.Client]):
 def connect(
     address: Address,
     *,
-    token: str | None = None,
+    token: str | TokenSource | None = None,
     ca: Trust = None,
     allow_cleartext: bool = False,
     on_unknown: Literal["raise", "resolve"] = "raise",
     outbox: str | os.PathLike[str] | None = None,
     reconnect_timeout: float = 30.0,
     heartbeat: float = 15.0,
+    wait: float = 0.0,
+    tools: Sequence[FunctionTool] = (),
+    max_concurrent_tools: int = 16,
 ) -> Iterator[Client]:
     """See `jackline.connect`."""
     connecting = _client.connect(
@@ -251,6 +265,9 @@ def connect(
         outbox=outbox,
         reconnect_timeout=reconnect_timeout,
         heartbeat=heartbeat,
+        wait=wait,
+        tools=tools,
+        max_concurrent_tools=max_concurrent_tools,
     )
     with start_blocking_portal(name="jackline") as portal:
         bridge = portal.wrap_async_context_manager(connecting)

@@ -1,4 +1,5 @@
 """Words that the agent writes into journals, and that the rules of diagnosis recognise there."""
 
 ASK_HUMAN = "ask_human"
+FINAL_ANSWER = "final_answer"
 NOBODY_TO_ASK = "Nobody answers ask_human in this session. Decide for yourself, or end by saying what you need."

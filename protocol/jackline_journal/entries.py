@@ -10,6 +10,7 @@ StopReason = Literal[
     "complete", "length", "max_turns", "budget", "loop", "blocked", "timeout", "aborted", "interrupted", "error"
 ]
 QuestionKind = Literal["approval", "question", "verdict"]
+ClientTask = Literal["run", "verify"]
 
 
 class Record(Struct, rename="camel", kw_only=True):
@@ -91,6 +92,7 @@ class Queued(Entry, kw_only=True, tag="queued"):
     kind: Literal["prompt", "steer", "compact"]
     text: str
     images: list[Image] = []
+    output_schema: dict[str, Any] | None = None
 
 
 class Dropped(Entry, kw_only=True, tag="dropped"):
@@ -103,6 +105,7 @@ class Dropped(Entry, kw_only=True, tag="dropped"):
 class RunStart(Entry, kw_only=True, tag="run_start"):
     kind: Literal["prompt", "compact"] = "prompt"
     instructions: str = ""  # for a compaction
+    output_schema: dict[str, Any] | None = None  # the JSON Schema of the run's typed result, if it is to have one
 
 
 class Preamble(Entry, kw_only=True, tag="preamble"):
@@ -179,6 +182,7 @@ class Answer(Entry, kw_only=True, tag="answer"):
     tool: str
     decision: str
     text: str = ""
+    by: str | None = None  # the principal that gave it, or "(server)". Version 1 did not record it.
 
 
 class ToolStart(Entry, kw_only=True, tag="tool_start"):
@@ -192,6 +196,22 @@ class ToolIntent(Entry, kw_only=True, tag="tool_intent"):
 
     call_id: str
     intent: dict[str, Any]
+
+
+class ToolOffer(Entry, kw_only=True, tag="tool_offer"):
+    """A call waits for one of a principal's clients, to run it or to verify whether it took effect."""
+
+    call_id: str
+    principal: str
+    task: ClientTask
+
+
+class ToolClaim(Entry, kw_only=True, tag="tool_claim"):
+    """A client has taken the call. It chose `claim_id` itself."""
+
+    call_id: str
+    claim_id: str
+    task: ClientTask
 
 
 class ToolEnd(Entry, kw_only=True, tag="tool_result"):
@@ -261,6 +281,7 @@ class RunEnd(Entry, kw_only=True, tag="run_end"):
     model: str | None = None
     usage: Usage | None = None
     answer: int | None = None  # the id of the run's last assistant entry
+    output: Any = None  # the typed result of a run that is complete
 
 
 AgentEntry = (
@@ -277,6 +298,8 @@ AgentEntry = (
     | Answer
     | ToolStart
     | ToolIntent
+    | ToolOffer
+    | ToolClaim
     | ToolEnd
     | Compaction
     | Trim

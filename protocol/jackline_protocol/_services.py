@@ -16,6 +16,8 @@ SESSIONS = "jackline.sessions"
 DOCTOR = "jackline.doctor"
 AGENT = "jackline.agent"
 TRANSCRIPT = "jackline.transcript"
+TOOLS = "jackline.tools"
+TOOL_CALLS = "jackline.tool-calls"
 PROBE = "conformance.probe"
 
 Mode = Literal["singleton", "keyed"]

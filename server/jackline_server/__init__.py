@@ -1,19 +1,14 @@
 """The Jackline server, and what is needed to give it tools, hooks and services of your own."""
 
 from jackline_journal.entries import Image, StopReason
+from jackline_protocol._functions import FunctionTool, ToolContext, ToolError, ToolResult, Verification, tool
 
 from ._agent import (
     EngineError,
-    FunctionTool,
     Hooks,
     ModelRequest,
-    ToolContext,
-    ToolError,
-    ToolResult,
     ToolUse,
     Turn,
-    Verification,
-    tool,
 )
 from ._hosting import Change, Service, ServiceError, Session, State, read, transactional
 from ._server import Server, StartError

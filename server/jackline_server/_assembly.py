@@ -5,15 +5,27 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import trio
 
 from jackline_protocol._advice import explain_invalid
+from jackline_protocol._functions import FunctionTool
 
 from . import _pi as pi
-from ._agent import NO_MODEL, Agent, Engine, Hooks, ImportedHistory, Provider, Runtime, Tool, Transcript, copy_outputs
+from ._agent import (
+    NO_MODEL,
+    Agent,
+    Engine,
+    Hooks,
+    ImportedHistory,
+    Provider,
+    Runtime,
+    ToolCalls,
+    Transcript,
+    copy_outputs,
+)
 from ._doctor import Doctor
 from ._hosting import Host, ServiceFactory
 from ._network import Entrances, open_gates
@@ -22,12 +34,14 @@ from ._sessions import (
     AccessControl,
     Directory,
     Lifecycle,
+    Listing,
     Management,
     Probe,
     Receipts,
     Registry,
     Routing,
     Sessions,
+    ToolFinder,
     Uploads,
 )
 from ._settings import Settings, data_folder
@@ -64,7 +78,7 @@ class Assembly:
     def __init__(
         self,
         settings: Settings,
-        tools: Sequence[Tool[Any]],
+        tools: Sequence[FunctionTool],
         services: Sequence[ServiceFactory],
         hooks: Hooks,
         engine: Engine | None,
@@ -83,6 +97,10 @@ class Assembly:
         if engine is not None:
             if runtime.hooks.need_our_loop:
                 raise ValueError("the hooks after_tool and before_model cannot guard another agent; remove them")
+            if settings.instructions is not None or settings.tools is not None:
+                raise ValueError(
+                    "another agent has its own prompt and tools; remove the settings instructions and tools"
+                )
             runtime.engine_name = getattr(engine, "__name__", type(engine).__name__)
         agent: list[ServiceFactory] = [Transcript, partial(Agent, runtime, engine)]
         self.services = [*agent, *([Probe] if settings.probe else []), *services]
@@ -128,16 +146,19 @@ class Serving:
         )
         listing = Directory(store, await store.read(lambda db: journal.latest_sessions(db, DIRECTORY_SIZE)))
         lifecycle = Lifecycle(store, registry, assembly.runtime.check_new, copy_outputs)
+        registry.take_in_wants(await store.read(journal.stored_wants))
         host.tokens.load(await store.read(lambda db: tokens.since(db, store.first_epoch)))
         for service in (
             listing.service,
             Management(host, lifecycle, routing),
-            Sessions(lifecycle, Uploads(store, nursery, ImportedHistory)),
+            Sessions(lifecycle, Listing(store, registry), Uploads(store, nursery, ImportedHistory)),
+            ToolFinder(registry.wanted),
             Receipts(host),
             AccessControl(host.tokens, lifecycle, entrances.consoles()),
             Doctor(settings, assembly.sources, assembly.runtime, store, assembly.folder),
         ):
             host.provide(service)
+        host.on_demand[ToolCalls.service_id] = ToolCalls
         pi.provide(host, assembly.models, entrances.urls)
         nursery.start_soon(registry.sweep, await routing.abandoned())
         self.built = Built(store, host, registry, listing, routing)

@@ -5,20 +5,21 @@ from typing import Any
 
 import msgspec
 
-from ._agent import Agent, Transcript
+from ._agent import Agent, ToolCalls, Transcript
 from ._doctor import Doctor
 from ._hosting import Control, methods_of
 from ._pi import Controller, Models, PresentationPlugins, SessionPlugins
-from ._sessions import AccessControl, Management, Probe, Receipts, Sessions
+from ._sessions import AccessControl, Management, Probe, Receipts, Sessions, ToolFinder
 
 _SERVICES = (Control, Management, Sessions, Receipts, AccessControl, Doctor, Agent, Transcript, Probe)
+_FOR_TOOLS = (ToolFinder, ToolCalls)
 _FOR_PI = (Controller, Models, PresentationPlugins, SessionPlugins)
 
 
 def service_calls() -> tuple[list[dict[str, Any]], dict[str, Any]]:
     types: dict[str, Any] = {}
     calls = []
-    for service in (*_SERVICES, *_FOR_PI):
+    for service in (*_SERVICES, *_FOR_TOOLS, *_FOR_PI):
         for name, method in methods_of(service).items():
             fields = [
                 (field.name, field.type) if field.required else (field.name, field.type, field.default)

@@ -4,14 +4,15 @@ import logging
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import trio
 
 from jackline_protocol._extras import explain_import
+from jackline_protocol._functions import FunctionTool
 
 from . import _telemetry, _world
-from ._agent import Engine, Hooks, Provider, Tool, end_marked
+from ._agent import Engine, Hooks, Provider, end_marked
 from ._assembly import Assembly, Serving
 from ._exporters import ExportError, Exporters
 from ._hosting import ServiceFactory
@@ -54,7 +55,7 @@ class Server:
         self,
         settings: Settings,
         *,
-        tools: Sequence[Tool[Any]] = (),
+        tools: Sequence[FunctionTool] = (),
         services: Sequence[ServiceFactory] = (),
         hooks: Hooks | None = None,
         engine: Engine | None = None,

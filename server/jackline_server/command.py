@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from jackline_journal._words import ASK_HUMAN
 from jackline_protocol._extras import explain_import
+from jackline_protocol._functions import FunctionTool
 
-from ._agent import FunctionTool, ScriptProvider, builtin_tools, command_environment
+from ._agent import ScriptProvider, builtin_tools, command_environment
 from ._doctor import Check, Description, describe
 from ._hosting import OWNER, PendingChange
 from ._network import make_room_for

@@ -46,6 +46,9 @@ ON_SERVER = [
     (MANAGEMENT, "detach", [], "OVov"),
     (MANAGEMENT, "attach", ["mine"], "OVov"),
     (SESSIONS, "list", [], "OVov"),
+    (SESSIONS, "watch", [{}], "OVov"),
+    (SESSIONS, "label", ["mine", {}], "O"),
+    ("jackline.tools", "next", [{"tools": []}], "Oo"),
     (SESSIONS, "get", ["mine"], "OVov"),
     (SESSIONS, "get", ["other"], "OV"),
     (SESSIONS, "get", ["missing"], "OV"),
@@ -72,6 +75,9 @@ ON_SESSION = [
     (AGENT, "configure", [{"maxTurns": 3}], "Oo"),
     (AGENT, "configure", [{"workspace": "."}], "O"),
     (AGENT, "configure", [{"workspace": None}], "O"),
+    ("jackline.tool-calls", "claim", [{"claimId": "c", "tools": []}], "Oo"),
+    ("jackline.tool-calls", "renew", ["c"], "Oo"),
+    ("jackline.tool-calls", "finish", [{"claimId": "c"}], "Oo"),
     ("pi.agent-controller", "prompt", [{"message": "Hi"}], "Oo"),
     ("pi.agent-controller", "compact", [{}], "Oo"),
     ("pi.agent-controller", "steer", [{"message": "Hi"}], "Oo"),
@@ -121,7 +127,8 @@ async def test_each_token_may_call_just_what_the_table_says(server, who):
                 target = wire.server if table is ON_SERVER else wire.attachment
                 response = await wire.response(await wire.start(service, member, *args, target=target))
                 code = response.get("error", {}).get("code")
-                assert code not in ("unauthorized", "service_invalid_value", "session_not_attached"), (service, member)
+                assert code not in ("unauthorized", "session_not_attached"), (service, member)
+                assert code != "service_invalid_value" or member == "next", (service, member)  # which would wait
                 assert (code != "forbidden") == (who in allowed), (service, member, args)
 
 

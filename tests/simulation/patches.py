@@ -20,7 +20,7 @@ from jackline_server._store import staging
 
 from .history import canonical
 
-_cached_schema = functools.cache(toolbox._schema)
+_cached_schema = functools.cache(toolbox.schema_of)
 
 
 async def _inline(function, *args, **_):
@@ -49,7 +49,7 @@ def deterministic(seed, history, machine):
         patch(staging, "SLICE_ROWS", 1)  # so that a short journal is forked in several commits
         patch(preamble, "project_notes", lambda workspace: [])
         patch(toolbox, "builtin_tools", list)  # no seed can reach a file or a shell
-        patch(toolbox, "_schema", _cached_schema)  # only for speed
+        patch(toolbox, "schema_of", _cached_schema)  # only for speed
 
         def note_state(state, _):
             history.states.add(canonical(state.value))

@@ -43,7 +43,7 @@ def resend_blindly(patch):
 
     async def blind(self, channel, call, request, place, *, sent):
         while (outcome := await attempt(self, channel, call, request, place, sent=sent))[0] is None:
-            request = replace(request, request_id=receipt_id("0", self._context.token(64)))
+            request = replace(request, request_id=receipt_id("0", self.context.token(64)))
         return outcome
 
     patch(Calls, "_attempt", blind)

@@ -32,7 +32,7 @@ def test_the_id_and_the_data_outlast_an_epoch(reopen):
     with closing(reopen()) as second:
         assert (second.server_id, second.first_epoch, second.epoch) == (first.server_id, first.epoch, first.epoch + 1)
         assert read(second, journal.active_sessions) == ["s"]
-        write(second, journal.set_inactive, "s", "idle")
+        write(second, journal.set_inactive, "s", journal.Summary())
         assert read(second, journal.active_sessions) == []
         assert page(second) == ([1], False)
 

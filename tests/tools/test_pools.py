@@ -7,6 +7,7 @@ import trio
 import trio.testing
 
 from jackline_server import tool
+from jackline_server._agent.tools.function import LocalFunction
 from jackline_server._agent.tools.pools import FUNCTION_THREADS, Pool, Share
 from jackline_server._agent.tools.workspace import Workspace
 from tests.tools.bench import until
@@ -41,7 +42,7 @@ async def test_threads_that_a_session_abandoned_count_against_that_session_alone
         started.append(stuck)
         return "freed" if stuck and freed.wait(60) else "quick"
 
-    started, freed, bench.tools["work"] = [], threading.Event(), work
+    started, freed, bench.tools["work"] = [], threading.Event(), LocalFunction(work)
     try:
         for _ in range(2):
             async with trio.open_nursery() as nursery:

@@ -13,9 +13,9 @@ from .models.vendors import VENDORS
 from .runtime import NO_MODEL, Runtime
 from .service import Agent, Compacting, Prompt, Steering
 from .settings import AgentSettings, invalid
-from .tools.base import Tool, ToolContext, ToolError, ToolResult, Verification
+from .tool_service import ToolCalls
+from .tools.base import Tool
 from .tools.builtin import builtin_tools
-from .tools.function import FunctionTool, tool
 from .tools.output_files import copy_outputs
 from .tools.processes import command_environment
 from .tools.reaper import end_marked

@@ -23,10 +23,11 @@ from .transcript.clipping import clipped
 # The other settings say where a session works, with which model and how freely: that is for the importer to choose.
 _CARRIED = frozenset((
     "maxTurns", "stallTimeout", "maxRetries", "maxToolCalls", "maxToolErrors", "maxTotalTokens", "maxCost", "maxTime",
-    "maxOutputTokens", "compactAt", "pinned",
+    "maxOutputTokens", "compactAt", "pinned", "instructions", "questionTimeout", "clientToolTimeout",
 ))  # fmt: skip
 _LABELS = ("run_id", "input_id", "draft_id", "provider", "model", "raw_stop_reason")
-_OF_A_RUN = e.User | e.Assistant | e.ToolStart | e.ToolIntent | e.ToolEnd | e.Question | e.Answer | e.Draft
+_OF_A_CALL = e.ToolStart | e.ToolIntent | e.ToolOffer | e.ToolClaim | e.ToolEnd | e.Question | e.Answer
+_OF_A_RUN = e.User | e.Assistant | e.Draft | _OF_A_CALL
 _MAX_LABEL = 4096
 _MAX_FIGURE = 10**9  # so that a session's sums fit the wire
 _MAX_CALLS = 2000

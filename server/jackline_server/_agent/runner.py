@@ -46,7 +46,7 @@ class Runner:
     async def _work_off(self, recovering: bool, stopped: trio.Event) -> None:
         work = self._work
         try:
-            if recovering and work.run.question is None:  # one that waits for a person was not cut off
+            if recovering and not work.run.waits:  # one that waits was not cut off
                 await self._note_recovery()
             while work.state.busy and not work.clock.draining:
                 try:
@@ -73,7 +73,7 @@ class Runner:
 
     async def _note_recovery(self) -> None:
         work = self._work
-        place, entries = recovery.inventory(work.run, work.runtime.toolbox.tools)
+        place, entries = recovery.inventory(work.run, work.toolbox.tools)
         log.warning("session %r has the unfinished run %s: %s", work.session.id, work.run.id, place)
         await work.journal.commit(lambda: entries)
 

@@ -8,15 +8,22 @@ from typing import Any
 import msgspec
 import trio
 
+from jackline_journal._words import ASK_HUMAN, FINAL_ANSWER
+from jackline_protocol._advice import did_you_mean
+from jackline_protocol._functions import FunctionTool
+
 from .._hosting import ServiceError
 from .hooks import HookCaller, Hooks
+from .mcp import naming
 from .mcp.servers import supervisors
 from .models.base import Provider
 from .models.catalogue import Catalogue
 from .models.registry import default_model
 from .settings import AgentSettings, check_overrides, in_force, invalid, real_folder
-from .tools.base import Tool
-from .tools.toolbox import Toolbox
+from .tools import user_schemas
+from .tools.toolbox import Toolbox, check_names
+
+_MAX_DECLARED_BYTES = 256 * 1024
 
 NO_MODEL = (
     "No model is set. Start the server with OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY "
@@ -28,15 +35,17 @@ class Runtime:
     """The constructor raises `ValueError` for a setting that cannot work."""
 
     def __init__(
-        self, settings: AgentSettings, tools: Sequence[Tool[Any]], hooks: Hooks, provider: Provider | None = None
+        self, settings: AgentSettings, tools: Sequence[FunctionTool], hooks: Hooks, provider: Provider | None = None
     ) -> None:
         workspace = real_folder(settings.workspace or ".")
         confined = settings.workspace is not None or bool(settings.allow_workspace)
         self._allowed = [workspace, *map(real_folder, settings.allow_workspace)] if confined else None
         model = settings.model or default_model(os.environ)
         self.settings = msgspec.structs.replace(settings, workspace=str(workspace), model=model)
-        self.toolbox = Toolbox(tools)
+        self.toolbox = Toolbox(tools, settings.tools)
         self._mcp = supervisors(settings, self.toolbox)
+        for name in settings.tools or ():
+            self._check_known(name, None)
         self.hooks = HookCaller(hooks)
         self.engine_name: str | None = None  # set if an engine takes the place of the model and the tools
         self.mark = ""  # starts the mark of each tool's processes; known once the store is open
@@ -51,9 +60,29 @@ class Runtime:
         for server in self._mcp:
             await server.tried.wait()
 
-    def check_new(self, overrides: dict[str, Any]) -> dict[str, Any]:
+    async def check_new(self, overrides: dict[str, Any], principal: str) -> dict[str, Any]:
         """Also stores the workspace, so that the session keeps it wherever a later server is started."""
-        return self.check({**overrides, "workspace": overrides.get("workspace") or self.settings.workspace})
+        workspace = overrides.get("workspace") or self.settings.workspace
+        return await self.check_from({**overrides, "workspace": workspace}, principal)
+
+    async def check_from(self, overrides: dict[str, Any], principal: str) -> dict[str, Any]:
+        """As `check`, for settings that may declare a client's tools. Those are stored as this principal's."""
+        checked = self.check(overrides)
+        declared = [each for each in checked.get("tools") or () if isinstance(each, dict)]
+        if (size := len(msgspec.json.encode(declared))) > _MAX_DECLARED_BYTES:
+            raise invalid(f"the tools' declarations have {size:,} bytes, and the limit is {_MAX_DECLARED_BYTES:,}")
+        for tool in declared:
+            tool["principal"] = principal
+            if tool["parameters"].get("type") != "object":
+                raise invalid(f"the schema of the tool {tool['name']} must have the type object")
+            if fault := await user_schemas.fault_of(tool["parameters"], principal):
+                raise invalid(f"the schema of the tool {tool['name']} cannot be used: {fault}")
+        return checked
+
+    async def check_output(self, schema: dict[str, Any], principal: str) -> None:
+        self._refuse_for_an_engine("a typed result")
+        if fault := await user_schemas.fault_of(schema, principal):
+            raise invalid(f"the schema of the output cannot be used: {fault}")
 
     def check(self, overrides: dict[str, Any]) -> dict[str, Any]:
         checked = check_overrides(overrides)
@@ -64,7 +93,34 @@ class Runtime:
             checked["workspace"] = str(self.workspace(settings))
         if checked.get("model"):
             self.provider(settings)
+        for name in ("instructions", "tools"):
+            if checked.get(name) is not None:
+                self._refuse_for_an_engine(f"the setting {name}")
+        self._check_tools(checked.get("tools") or [])
         return checked
+
+    def _refuse_for_an_engine(self, what: str) -> None:
+        if self.engine_name is not None:
+            raise invalid(f"this server hosts another agent, which has its own prompt and tools and cannot take {what}")
+
+    def _check_tools(self, chosen: list[str | dict[str, Any]]) -> None:
+        try:
+            check_names([each if isinstance(each, str) else each["name"] for each in chosen])
+            for each in chosen:
+                if isinstance(each, str):
+                    self._check_known(each, self.settings.tools)
+                elif each["name"] in (ASK_HUMAN, FINAL_ANSWER):
+                    raise ValueError(f"the name {each['name']} is the server's own; give that tool another")
+        except ValueError as error:
+            raise invalid(str(error)) from None
+
+    def _check_known(self, name: str, offered: Sequence[str] | None) -> None:
+        """An MCP server may name its tools later, so any name with its prefix is let through."""
+        of_mcp = name.startswith(tuple(naming.prefix(server.config.name) for server in self._mcp))
+        if not (of_mcp or name in self.toolbox.known) or (offered is not None and name not in offered):
+            names = self.toolbox.known if offered is None else offered
+            advice = did_you_mean(name, names, str) or f"It offers: {', '.join(names) or 'none'}."
+            raise ValueError(f"tools: this server offers no tool {name!r}. {advice}")
 
     def workspace(self, settings: AgentSettings) -> Path:
         try:

@@ -17,10 +17,10 @@ from jackline_journal.entries import typed
 from jackline_protocol._messages import Strict
 from jackline_protocol._services import AGENT
 
-from .._hosting import Caller, Change, Service, ServiceError, Session, over_limit, read, transactional
+from .._hosting import Caller, Change, HostedSession, Service, ServiceError, Session, over_limit, read, transactional
+from .._store.journal import Summary, Want
 from .._world import new_id
-from .decisions import recovery, stops
-from .decisions.approvals import DECISIONS
+from .decisions import approvals, client_calls, recovery, stops
 from .decisions.inputs import admission
 from .engines.turn import Engine
 from .loop import capture
@@ -32,7 +32,8 @@ from .state.agent_state import AgentState, WaitingInput
 from .transcript.service import Transcript
 
 _NAME_LENGTH = 60
-_CHECKPOINT_VERSION = 2
+_CHECKPOINT_VERSION = 3
+_FACTS_OF_AN_END = ("stopReason", "error", "rawError", "rawStopReason", "provider", "model", "usage", "output")
 _DraftId = Annotated[str, Meta(pattern=r"^[0-9a-f]{1,64}$")]
 _Images = Annotated[list[e.Image], Meta(max_length=100)]
 
@@ -40,6 +41,7 @@ _Images = Annotated[list[e.Image], Meta(max_length=100)]
 class Prompt(Strict):
     text: str
     images: _Images = []
+    output_schema: dict[str, Any] | None = None
 
 
 class Steering(Strict):
@@ -82,15 +84,21 @@ class Agent(Service):
     def settings(self) -> AgentSettings:
         return self._work.settings
 
+    @property
+    def work(self) -> Work:
+        return self._work
+
     @transactional
-    def prompt(self, change: Change, prompt: Prompt) -> dict[str, str]:
+    async def prompt(self, caller: Caller, change: Change, prompt: Prompt) -> dict[str, str]:
+        if prompt.output_schema is not None:
+            await self._runtime.check_output(prompt.output_schema, caller.principal)
         self._check_input(prompt.text, prompt.images)
         if self._state.first_request is None and (name := _name_from(prompt.text)):
             self._session.suggest_name(change, name)
-        return self._add_run(change, "prompt", prompt.text, prompt.images)
+        return self._add_run(change, "prompt", prompt.text, prompt.images, prompt.output_schema)
 
     @transactional
-    def compact(self, change: Change, options: Compacting | None = None) -> dict[str, str]:
+    async def compact(self, change: Change, options: Compacting | None = None) -> dict[str, str]:
         return self._add_run(change, "compact", options.instructions if options else "", [])
 
     @transactional
@@ -133,30 +141,29 @@ class Agent(Service):
         return {"runId": run_id, "status": "ended", "stopReason": (await self._end_of(run_id)).stop_reason}
 
     @transactional
-    def answer(self, change: Change, answering: Answering) -> None:
+    def answer(self, caller: Caller, change: Change, answering: Answering) -> None:
         question = self._state.open_question
         if question is None or question.question_id != answering.question_id:
             raise ServiceError("question_closed", "that question is not open; someone else may have answered it")
-        if answering.decision not in DECISIONS[question.kind]:
-            raise invalid(f"the decision for this {question.kind} is one of: {', '.join(DECISIONS[question.kind])}")
+        if answering.decision not in (decisions := approvals.DECISIONS[question.kind]):
+            raise invalid(f"the decision for this {question.kind} is one of: {', '.join(decisions)}")
         if question.kind == "question" and not answering.text.strip():
             raise invalid("a reply needs a text")
-        fields = msgspec.structs.asdict(answering)
-        change.append(e.Answer(run_id=question.run_id, call_id=question.call_id, tool=question.tool, **fields))
+        change.append(approvals.answer(question, answering.decision, answering.text, by=caller.principal))
 
     @transactional
-    def configure(self, change: Change, settings: dict[str, Any]) -> dict[str, Any]:
+    async def configure(self, caller: Caller, change: Change, settings: dict[str, Any]) -> dict[str, Any]:
         """A run under way keeps its preamble, and takes the rest from its next step."""
         if "workspace" in settings and self._state.busy:
             raise invalid("the workspace cannot change while a run is under way or queued")
-        if checked := self._runtime.check(settings):
+        if checked := await self._runtime.check_from(settings, caller.principal):
             change.append(e.Config(settings=checked))
         return on_the_wire(in_force(self._runtime.settings, self._state.settings | checked))
 
     @read
     async def run(self, caller: Caller, run_id: str) -> dict[str, Any]:
         state = self._state
-        blank = dict.fromkeys(("stopReason", "error", "rawError", "rawStopReason", "provider", "model", "usage"))
+        blank = dict.fromkeys(_FACTS_OF_AN_END)
         report = {"runId": run_id, "status": "queued", "text": "", **blank}
         if (run := state.run) is not None and run.id == run_id:
             return report | {
@@ -194,7 +201,8 @@ class Agent(Service):
                 for entry in recovery.close_inherited(state):
                     change.append(entry)
         await self._view.open(state, self.settings, self._runtime.known_window(self.settings))
-        self._is_open, self._session.status = True, state.status
+        self._is_open = True
+        self._summarise()
         self._runner.wake(recovering=state.run is not None)
 
     def on_entries(self, entries: Sequence[dict[str, Any]]) -> None:
@@ -202,23 +210,37 @@ class Agent(Service):
         for entry in own:
             self._state.apply(entry)
         if self._is_open and not all(type(entry) is e.Draft for entry in own):  # a draft only matters after a crash
-            self._session.status = self._state.status
+            self._summarise()
+            self._work.desk.follow(self._state.run)
             self._work.journal.follow(own)
             self._work.clock.notice_change()
             self._runner.wake()
             self._view.show(entries, own, self._state, self.settings, self._runtime.known_window(self.settings))
 
     async def on_drain(self) -> None:
+        self._work.desk.changed.notify()
         await self._runner.drain()
 
+    def _summarise(self) -> None:
+        state = self._state
+        wants = tuple(Want(offer.principal, call.request.name) for call, offer in client_calls.on_offer(state.run))
+        HostedSession.of(self._session).summarise(Summary(state.status, state.last_stop_reason, wants))
+
     def _add_run(
-        self, change: Change, kind: Literal["prompt", "compact"], text: str, images: list[e.Image]
+        self,
+        change: Change,
+        kind: Literal["prompt", "compact"],
+        text: str,
+        images: list[e.Image],
+        output_schema: dict[str, Any] | None = None,
     ) -> dict[str, str]:
         if self._engine is None:
             self._runtime.provider(self.settings)
         self._check_room()
         run_id = new_id(8)
-        queued = e.Queued(run_id=run_id, input_id=run_id, kind=kind, text=text, images=images)
+        queued = e.Queued(
+            run_id=run_id, input_id=run_id, kind=kind, text=text, images=images, output_schema=output_schema
+        )
         for entry in [queued] if self._state.busy else admission(queued):
             change.append(entry)
         return {"runId": run_id}

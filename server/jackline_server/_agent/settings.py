@@ -11,10 +11,12 @@ from msgspec import Meta
 from jackline_protocol._advice import did_you_mean, explain_invalid, near_names
 
 from .._hosting import MIB, Count, Limits, Seconds, ServiceError, about
+from .tools.function import Declaration
 
 _Pinned = Annotated[list[Annotated[str, Meta(max_length=1000)]], Meta(max_length=20)]
 _Share = Annotated[float, Meta(ge=0.1, le=1)]
 _Dollars = Annotated[float, Meta(gt=0)]
+_Instructions = Annotated[str, Meta(min_length=1, max_length=100_000)]
 _Name = Annotated[str, Meta(min_length=1, max_length=4096)]
 
 
@@ -34,6 +36,15 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
         Literal["ask", "all", "none"], about("Tools that change things: ask a person, allow all, or allow none.")
     ] = "ask"
     ask_human: Annotated[bool, about("Let the model stop to ask a person a question.")] = True
+    instructions: Annotated[_Instructions | None, about("The model's system prompt, in place of the coding one.")] = (
+        None
+    )
+    tools: Annotated[list[str] | None, about("A tool that the model gets, by name (default: all).")] = None
+    question_timeout: Annotated[Seconds | None, about("Seconds after which an approval is denied.")] = None
+    client_tool_timeout: Annotated[Seconds, about("Seconds that a call of a client's tool may take.")] = 300.0
+    client_tool_lease: Annotated[Seconds, about("Seconds of silence after which a tool's client counts as dead.")] = (
+        10.0
+    )
     max_turns: Annotated[Count, about("Model answers in a run.")] = 200
     stall_timeout: Annotated[
         Seconds, about("Seconds of silence that end a model's answer; five times as long before its first word.")
@@ -65,13 +76,11 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
 _OF_A_SESSION = (
     "workspace", "model", "context_window", "approve", "max_turns", "stall_timeout", "max_retries", "max_tool_calls",
     "max_tool_errors", "max_total_tokens", "max_cost", "max_time", "max_output_tokens", "compact_at", "pinned",
-    "thinking", "capture_events", "ask_human",
+    "thinking", "capture_events", "ask_human", "instructions", "tools", "question_timeout", "client_tool_timeout",
 )  # fmt: skip
-_Overrides = msgspec.defstruct(
-    "Overrides",
-    [(field.name, field.type, None) for field in msgspec.structs.fields(AgentSettings) if field.name in _OF_A_SESSION],
-    rename="camel",
-)
+_TYPES = {field.name: field.type for field in msgspec.structs.fields(AgentSettings) if field.name in _OF_A_SESSION}
+_TYPES["tools"] = Annotated[list[str | Declaration], Meta(max_length=128)]
+_Overrides = msgspec.defstruct("Overrides", [(name, kind, None) for name, kind in _TYPES.items()], rename="camel")
 _WIRE_NAMES = dict(zip(_Overrides.__struct_encode_fields__, _Overrides.__struct_fields__, strict=True))
 
 
@@ -87,7 +96,7 @@ def check_overrides(overrides: dict[str, Any]) -> dict[str, Any]:
         checked = msgspec.convert({name: value for name, value in overrides.items() if value is not None}, _Overrides)
     except msgspec.ValidationError as error:
         raise invalid(f"bad settings: {explain_invalid(error, _Overrides)}") from None
-    return {name: getattr(checked, _WIRE_NAMES[name]) for name in overrides}
+    return {name: msgspec.to_builtins(getattr(checked, _WIRE_NAMES[name])) for name in overrides}
 
 
 def usable_overrides(stored: dict[str, Any]) -> dict[str, Any]:
@@ -112,6 +121,8 @@ def in_force(server: AgentSettings, overrides: dict[str, Any]) -> AgentSettings:
     chosen = {
         _WIRE_NAMES[name]: value for name, value in overrides.items() if name in _WIRE_NAMES and value is not None
     }
+    if "tools" in chosen:
+        chosen["tools"] = [each if isinstance(each, str) else each["name"] for each in chosen["tools"]]
     if server.approve == "none":
         chosen.pop("approve", None)
     if chosen.get("model", server.model) != server.model:

@@ -5,15 +5,15 @@ write transaction begins with `hold`, which fails unless the node's lease is liv
 the commit. Others take a node's sessions only after `_live_node` has marked that row dead, which nothing undoes, and a
 lease that has run out cannot be renewed. Each append also checks that the session's `owner` is the writing node.
 
-`take`, `claim`, `release` and `publish_statuses` are writes. The rest are safe as reads, which need no lease.
+`take`, `claim`, `release` and `publish_summaries` are writes. The rest are safe as reads, which need no lease.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from .._hosting import ServiceError
 from .._store import LeaseLost, SessionGone, Sql, journal
-from .._store.journal import SessionRow
+from .._store.journal import SessionRow, Summary
 
 _LIVE = "NOT dead AND expires_at > clock_timestamp()"
 _EXPIRY = "clock_timestamp() + make_interval(secs => ?)"
@@ -124,15 +124,11 @@ def versions(db: Sql, listed: int) -> tuple[str, str]:
     return sessions, tokens
 
 
-def publish_statuses(db: Sql, epoch: int, statuses: Mapping[str, str]) -> None:
-    for incarnation, status in statuses.items():
-        query = "UPDATE sessions SET status = ? WHERE incarnation = ? AND owner = ? AND active = 1"
-        db.execute(query, (status, incarnation, epoch))
-
-
-def statuses(db: Sql, session_ids: Sequence[str]) -> dict[str, str]:
-    query = "SELECT id, status FROM sessions WHERE active = 1 AND id = ANY(?)"
-    return dict(iter(db.execute(query, (list(session_ids),))))
+def publish_summaries(db: Sql, epoch: int, summaries: Mapping[str, Summary]) -> None:
+    """An inactive session has stored its own, which is no older."""
+    query = f"UPDATE sessions SET {journal.SET_SUMMARY} WHERE incarnation = ? AND owner = ? AND active = 1"
+    for incarnation, summary in summaries.items():
+        db.execute(query, (*summary.as_columns(), incarnation, epoch))
 
 
 def abandoned(db: Sql) -> list[str]:

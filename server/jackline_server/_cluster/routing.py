@@ -1,7 +1,7 @@
 """The routing of a node among several: it takes sessions that have no live owner, and forwards to the others."""
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -108,8 +108,11 @@ class NodeRouting(Routing):
                 await session.released.wait()
         return not session.users
 
-    async def statuses(self, session_ids: Sequence[str]) -> dict[str, str]:
-        return await self._term.read(lambda db: leases.statuses(db, session_ids))
+    def is_current(self, row: SessionRow) -> bool:
+        return True  # the owner of an active session publishes its summary
+
+    def wants_a_client(self) -> None:
+        self.freshness.hurry()
 
     async def end_leftover_processes(self) -> None:
         """End the tools' processes on this host whose node has died since the last look."""

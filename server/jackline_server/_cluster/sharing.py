@@ -10,7 +10,7 @@ import trio
 from .._hosting import Host, HostedSession, ServiceError
 from .._sessions import DIRECTORY_SIZE, Directory, Registry
 from .._store import Sql, StoreError, journal, tokens
-from .._store.journal import SessionRow
+from .._store.journal import SessionRow, Summary, Want
 from .._store.tokens import TokenRow
 from . import leases
 from .term import Term
@@ -28,6 +28,7 @@ class _News:
     sessions: list[SessionRow] | None  # None if unchanged
     tokens: list[TokenRow] | None
     owned: dict[str, str]
+    wants: dict[str, tuple[Want, ...]] | None  # None if no client listens here
 
 
 class Freshness:
@@ -51,9 +52,12 @@ class Freshness:
             with trio.move_on_after(_POLL):
                 await self._wanted.wait()
 
+    def hurry(self) -> None:
+        self._wanted.set()
+
     async def catch_up(self) -> bool:
         """Learn of all that was committed before now. False if the database is away."""
-        self._wanted.set()
+        self.hurry()
         await self._next_poll.wait()
         return self._up_to_date
 
@@ -65,34 +69,38 @@ class Sharing:
         self._registry = registry
         self._directory = directory
         self._versions = ("", "")
-        self._published: dict[HostedSession, str] = {}
+        self._published: dict[HostedSession, Summary] = {}
         self._broken: dict[str, float] = {}  # when each session that would not open is tried again
 
     async def poll(self) -> None:
-        statuses = {session: session.public.status for session in self._registry.sessions()}
-        changed = {each.incarnation: status for each, status in statuses.items() if self._published.get(each) != status}
+        summaries = {session: session.summary for session in self._registry.sessions()}
+        changed = {each.incarnation: now for each, now in summaries.items() if self._published.get(each) != now}
 
         def take_in(news: _News) -> None:
-            self._versions, self._published = news.versions, statuses
+            self._versions, self._published = news.versions, summaries
+            self._registry.list_changed()  # another node may have changed any session
+            if news.wants is not None:
+                self._registry.take_in_wants(news.wants)
             if news.sessions is not None:
                 self._directory.replace(news.sessions)
             if news.tokens is not None:
                 self._host.tokens.replace(news.tokens)
-            for session in statuses:
+            for session in summaries:
                 if session.incarnation not in news.owned and not session.closed:
                     self._registry.removed(session.id, session.incarnation)
 
         # A write, so that it is taken in in order with this node's own changes.
         await self._term.write_repeatable(partial(self._exchange, changed), take_in)
 
-    def _exchange(self, statuses: dict[str, str], db: Sql) -> _News:
-        leases.publish_statuses(db, self._term.epoch, statuses)
+    def _exchange(self, summaries: dict[str, Summary], db: Sql) -> _News:
+        leases.publish_summaries(db, self._term.epoch, summaries)
         versions = leases.versions(db, DIRECTORY_SIZE)
         return _News(
             versions,
             None if versions[0] == self._versions[0] else journal.latest_sessions(db, DIRECTORY_SIZE),
             None if versions[1] == self._versions[1] else tokens.since(db, self._term.first_epoch),
             leases.owned(db, self._term.epoch),
+            journal.stored_wants(db) if self._registry.wanted.listeners else None,
         )
 
     async def keep_adopting(self, end_leftover_processes: Callable[[], Awaitable[None]]) -> None:

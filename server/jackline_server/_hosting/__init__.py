@@ -13,6 +13,7 @@ from .host import Host
 from .invocation import Invocation
 from .limits import MIB, Count, Limits, Seconds, about
 from .members import fresh_result, methods_of
+from .notifier import Notifier
 from .permissions import OWNER, Grant
 from .send_queue import SendQueue
 from .service import Service, local, read, transactional

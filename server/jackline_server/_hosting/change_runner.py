@@ -52,8 +52,9 @@ class ChangeRunner:
             admitted()
             return await invocation.run()
         fingerprint = invocation.fingerprint()
-        # The commit finds a repeated key. Only a method that may take long to decide is worth a look beforehand.
-        receipt = await self._look_up(ticket) if invocation.method.is_async and not external else None
+        # The commit finds a repeated key. A fork or an import does too much before its commit to leave it to that.
+        may_prepare = invocation.session is None and invocation.method.is_async
+        receipt = await self._look_up(ticket) if may_prepare else None
         while True:
             if receipt is None:
                 with suppress(KeyTaken):

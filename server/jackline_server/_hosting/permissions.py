@@ -2,7 +2,18 @@
 
 from typing import NamedTuple
 
-from jackline_protocol._services import ACCESS, AGENT, CONTROL, DOCTOR, MANAGEMENT, PROBE, RECEIPTS, SESSIONS, Call
+from jackline_protocol._services import (
+    ACCESS,
+    AGENT,
+    CONTROL,
+    DOCTOR,
+    MANAGEMENT,
+    PROBE,
+    RECEIPTS,
+    SESSIONS,
+    TOOLS,
+    Call,
+)
 
 from .._world import now_ms
 from .errors import ServiceError
@@ -28,6 +39,7 @@ OWNER = Grant("local", "operator")  # whoever can open the Unix socket
 # Reads that leave something behind (a fence, text that others see, a line in the log), or show who else has access.
 _OPERATORS_READS = {(RECEIPTS, "resolve"), (PROBE, "stream"), (PROBE, "clear"), (PROBE, "fail"), (ACCESS, "list")}
 _OPERATORS_READS |= {(DOCTOR, "describe"), (DOCTOR, "check")}  # they show the settings, and spend tokens
+_OPERATORS_READS |= {(TOOLS, "next")}  # it keeps the news from another client for a moment
 # All that a token for one session may call on the server target. The second kind must name that session.
 _ABOUT_NO_OTHER_SESSION = {
     (CONTROL, "catalogue"),
@@ -35,6 +47,8 @@ _ABOUT_NO_OTHER_SESSION = {
     (ACCESS, "authenticate"),
     (MANAGEMENT, "detach"),
     (SESSIONS, "list"),
+    (SESSIONS, "watch"),
+    (TOOLS, "next"),
     (RECEIPTS, "resolve"),
 }
 _ABOUT_A_NAMED_SESSION = {(MANAGEMENT, "attach"), (SESSIONS, "get")}

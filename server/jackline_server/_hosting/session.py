@@ -10,7 +10,7 @@ import trio
 
 from .._failures import log_failure
 from .._store import Store, StoreError, journal, sharer, slices
-from .._store.journal import Checkpoint, Page, SessionRow
+from .._store.journal import Checkpoint, Page, SessionRow, Summary
 from .._store.writes import AppendEntries, RenameSession, SaveCheckpoint, SetInactive, Transaction, Write
 from .._world import now_ms
 from .change import Change, PendingChange
@@ -40,9 +40,16 @@ class Session:
     def __init__(self, row: SessionRow, folder: Path, restored: bool, hosted: "HostedSession") -> None:
         self.id = row.id
         self.folder = folder
-        self.status = "idle"
         self.restored = restored
         self._hosted = hosted
+
+    @property
+    def status(self) -> str:
+        return self._hosted.summary.status
+
+    @status.setter
+    def status(self, status: str) -> None:
+        self._hosted.summarise(self._hosted.summary._replace(status=status))
 
     def service(self, kind: type[ServiceT]) -> ServiceT:
         """Another service of this session, which was listed before the one that asks."""
@@ -101,7 +108,16 @@ class HostedSession:
     The registry decides when a session opens and closes. Calls, tasks and attachments `hold` it to keep it open.
     """
 
-    def __init__(self, row: SessionRow, store: Store, nursery: trio.Nursery, folder: Path) -> None:
+    def __init__(
+        self,
+        row: SessionRow,
+        store: Store,
+        nursery: trio.Nursery,
+        folder: Path,
+        on_summary: Callable[["HostedSession"], None],
+    ) -> None:
+        self.summary = Summary()
+        self._on_summary = on_summary
         self.public = Session(row, folder, row.epoch < store.first_epoch, self)
         self.id, self.incarnation, self.last_entry = row.id, row.incarnation, row.last_entry
         self.store = store
@@ -169,7 +185,7 @@ class HostedSession:
             with suppress(StoreError):  # then it is merely opened at the next start
                 async with self.change() as change:
                     if self._tasks == 1 and not woken.is_set():
-                        change.writes.append(SetInactive(self.incarnation, self.public.status))
+                        change.writes.append(SetInactive(self.incarnation, self.summary))
             await woken.wait()
         finally:
             self._wake()
@@ -179,6 +195,11 @@ class HostedSession:
             self._dozing.set()
             self._dozing = None
             self.hold()
+
+    def summarise(self, summary: Summary) -> None:
+        if summary != self.summary:
+            self.summary = summary
+            self._on_summary(self)
 
     def hold(self) -> None:
         self.users += 1
@@ -239,7 +260,7 @@ class HostedSession:
         async with self.change() as change:
             if not self.users:
                 self._add_checkpoint(change)
-                change.writes.append(SetInactive(self.incarnation, self.public.status))
+                change.writes.append(SetInactive(self.incarnation, self.summary))
 
     def _build(self, factories: Sequence[ServiceFactory]) -> None:
         self.services = {}

@@ -1,6 +1,6 @@
 """`pi.agent-controller`: Pi's verbs, carried out by the agent."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Literal
 
 import trio
@@ -41,14 +41,14 @@ class Controller(Service):
 
     async def prompt(self, caller: Caller, message: PiMessage) -> Json:
         """Answers when the run ends. The run does not end with the call."""
-        return await self._operate(caller, lambda change: self._agent.prompt(change, _prompt(message)))
+        return await self._operate(caller, lambda change: self._agent.prompt(caller, change, _prompt(message)))
 
     async def compact(self, caller: Caller, options: PiCompaction) -> Json:
         compacting = Compacting(options.custom_instructions or "")
         return await self._operate(caller, lambda change: self._agent.compact(change, compacting))
 
     @transactional
-    async def steer(self, change: Change, message: PiMessage) -> Json:
+    async def steer(self, caller: Caller, change: Change, message: PiMessage) -> Json:
         """Words that come too late for a run start their own, since the client has cleared its editor."""
         prompt, run = _prompt(message), self._agent.current_state.run
         if run is not None and run.kind == "prompt":
@@ -58,11 +58,12 @@ class Controller(Service):
             except ServiceError as error:
                 if error.code != "run_ended":
                     raise
-        return self.followUp(change, message)
+        return await self.followUp(caller, change, message)
 
     @transactional
-    def followUp(self, change: Change, message: PiMessage) -> Json:
-        return {"accepted": True, "entryId": self._agent.prompt(change, _prompt(message))["runId"], "error": None}
+    async def followUp(self, caller: Caller, change: Change, message: PiMessage) -> Json:
+        started = await self._agent.prompt(caller, change, _prompt(message))
+        return {"accepted": True, "entryId": started["runId"], "error": None}
 
     @transactional
     async def requestAbort(self, change: Change, run_id: str) -> None:
@@ -73,12 +74,12 @@ class Controller(Service):
         for wait in self._waits:
             wait.set()
 
-    async def _operate(self, caller: Caller, start: Callable[[Change], dict[str, str]]) -> Json:
+    async def _operate(self, caller: Caller, start: Callable[[Change], Awaitable[dict[str, str]]]) -> Json:
         async with self._session.change() as change:
             if (progress := self._agent.current_state).busy:
                 busy = "The session is busy, or waits for a person. Open it without a prompt to see or steer its run."
                 return _outcome(progress.run.id if progress.run else None, "lane_busy", busy) | {"accepted": False}
-            run_id = start(change)["runId"]
+            run_id = (await start(change))["runId"]
         if not await self._ended(run_id):
             return _outcome(run_id, "closed", _STOPPING)
         try:

@@ -6,7 +6,7 @@ from jackline_protocol._messages import Strict
 from jackline_protocol._ops import Op
 
 from .._agent import Agent, Transcript
-from .._hosting import Change, Service, Session, read, transactional
+from .._hosting import Caller, Change, Service, Session, read, transactional
 from .mirror import Mirror
 from .shapes import Json, harmless, model_reference
 
@@ -25,12 +25,12 @@ class Models(Service):
         self.state = Mirror(transcript.state, lambda: _ModelsView(self._agent, offered))
 
     @transactional
-    def select(self, change: Change, model: Model) -> None:
-        self._agent.configure(change, {"model": f"{model.provider}:{model.model_id}"})
+    async def select(self, caller: Caller, change: Change, model: Model) -> None:
+        await self._agent.configure(caller, change, {"model": f"{model.provider}:{model.model_id}"})
 
     @transactional
-    def selectThinking(self, change: Change, level: str) -> None:
-        self._agent.configure(change, {"thinking": None if level == "default" else level})
+    async def selectThinking(self, caller: Caller, change: Change, level: str) -> None:
+        await self._agent.configure(caller, change, {"thinking": None if level == "default" else level})
 
     @read
     def getThinkingLevels(self) -> list[str]:

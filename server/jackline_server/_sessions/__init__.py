@@ -7,8 +7,10 @@ from .access import AccessControl
 from .directory import SIZE as DIRECTORY_SIZE
 from .directory import Directory
 from .lifecycle import Lifecycle
+from .listing import Listing
 from .probe import Probe
 from .registry import Registry
 from .routing import LocalSessions, Routing
 from .services import Management, Receipts, Sessions
 from .uploads import Uploads
+from .wanted import ToolFinder

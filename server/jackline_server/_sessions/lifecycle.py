@@ -1,9 +1,10 @@
 """Creating, forking and removing sessions, as steps of a change."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import trio
 
 from .._hosting import PendingChange, ServiceError
@@ -14,10 +15,20 @@ from .._world import new_id, new_uuid, now_ms
 from .directory import SIZE
 from .registry import Registry, not_found
 
-# Checks a new session's settings and returns them as they are to be stored. It refuses with a ServiceError.
-SettingsCheck = Callable[[dict[str, Any]], dict[str, Any]]
+# Checks the settings that a principal gives a new session, and returns them as they are to be stored.
+SettingsCheck = Callable[[dict[str, Any], str], Awaitable[dict[str, Any]]]
 # Copies, from a session's folder to its fork's, the files that the entries up to an id refer to. It blocks.
 FileCopier = Callable[[Path, Path, int], None]
+
+
+class Blueprint(NamedTuple):
+    """A new session, as its creator describes it."""
+
+    principal: str
+    id: str | None = None
+    name: str | None = None
+    settings: dict[str, Any] | None = None
+    labels: dict[str, str] | None = None
 
 
 class Lifecycle:
@@ -33,21 +44,14 @@ class Lifecycle:
             raise not_found()
         return row
 
-    def create(
-        self,
-        change: PendingChange,
-        session_id: str | None,
-        name: str | None,
-        settings: dict[str, Any],
-        incarnation: str | None = None,
-    ) -> SessionRow:
-        change.append({"type": "config", "settings": self._check_settings(settings)})
-        return self._add(change, session_id, name, incarnation)
+    async def create(self, change: PendingChange, new: Blueprint, incarnation: str | None = None) -> SessionRow:
+        change.append({"type": "config", "settings": await self._check_settings(new.settings or {}, new.principal)})
+        return self._add(change, new.id, new.name, msgspec.json.encode(new.labels or {}).decode(), incarnation)
 
-    async def check_new(self, session_id: str | None, settings: dict[str, Any]) -> None:
+    async def check_new(self, new: Blueprint) -> None:
         """Refuse now what `create` would refuse later."""
-        self._check_settings(settings)
-        await self._check_free(session_id)
+        await self._check_settings(new.settings or {}, new.principal)
+        await self._check_free(new.id)
 
     async def _check_free(self, session_id: str | None) -> None:
         row = None if session_id is None else await self.store.read(lambda db: journal.find_session(db, session_id))
@@ -71,17 +75,17 @@ class Lifecycle:
         change.start_after(at)
         text = "This session is a fork. Its history was copied; the files in its workspace were not."
         change.append({"type": "fork", "source": source.id, "at": at, "text": text})
-        return self._add(change, session_id, name or source.name, incarnation)
+        return self._add(change, session_id, name or source.name, source.labels, incarnation)
 
     def remove(self, change: PendingChange, row: SessionRow) -> None:
         change.writes.append(RemoveSession(row, SIZE))
 
     def _add(
-        self, change: PendingChange, session_id: str | None, name: str | None, incarnation: str | None = None
+        self, change: PendingChange, session_id: str | None, name: str | None, labels: str, incarnation: str | None
     ) -> SessionRow:
         incarnation = incarnation or new_id(10)
         now, epoch, entries = now_ms(), self.store.epoch, change.entries
-        row = SessionRow(session_id or new_uuid(), incarnation, name, now, now, entries[-1].id, epoch)
+        row = SessionRow(session_id or new_uuid(), incarnation, name, now, now, entries[-1].id, epoch, labels=labels)
         change.incarnation = row.incarnation
         change.writes.append(AddSession(row, entries))
         return row

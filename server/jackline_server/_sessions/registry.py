@@ -12,7 +12,7 @@ comes back: the next `open` begins another from the store, so a session's memory
 import enum
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,11 +21,12 @@ from pathlib import Path
 import trio
 
 from .._failures import log_failure
-from .._hosting import HostedSession, ServiceError, ServiceFactory, methods_of
+from .._hosting import HostedSession, Notifier, ServiceError, ServiceFactory, methods_of
 from .._store import CommitUnknown, Store, StoreError, journal, sharer, slices, staging
-from .._store.journal import SessionRow
+from .._store.journal import SessionRow, Summary, Want
 from .._store.writes import RemoveSession
 from .routing import Routing
+from .wanted import Wanted
 
 _SWEPT_AT_ONCE = 100
 
@@ -70,6 +71,9 @@ class Registry:
         self._folder = folder
         self._idle_timeout = idle_timeout
         self._routing = routing
+        self.wanted = Wanted()
+        self.list_changes = Notifier()
+        self.list_version = 0
         self._lives: dict[str, _Life] = {}
         self._discarding: dict[str, trio.Event] = {}
         store.follow(RemoveSession, self._removed_here)
@@ -97,17 +101,32 @@ class Registry:
     def has(self, session_id: str) -> bool:
         return session_id in self._lives
 
-    async def statuses(self, rows: Sequence[SessionRow]) -> dict[str, str]:
-        """Each session's status, by its id. No run of a restored backup goes on, so none of them waits."""
-        found = {row.id: row.status if row.epoch >= self._store.first_epoch else "idle" for row in rows}
-        found |= await self._routing.statuses(list(found))
-        for session_id in found:
-            life = self._lives.get(session_id)
-            if life is not None and life.session is not None and life.stage is Stage.OPEN:
-                found[session_id] = life.session.public.status
-        return found
+    def summary_of(self, row: SessionRow) -> Summary:
+        life = self._lives.get(row.id)
+        if life is not None and life.session is not None and life.stage is Stage.OPEN:
+            return life.session.summary
+        # No run of a restored backup goes on.
+        is_current = self._routing.is_current(row) and row.epoch >= self._store.first_epoch
+        return Summary(row.status if is_current else "idle", row.stop_reason)
+
+    def list_changed(self) -> None:
+        self.list_version += 1
+        self.list_changes.notify()
+
+    def take_in_wants(self, stored: Mapping[str, Sequence[Want]]) -> None:
+        """What a session that is open here wants is known better than the store knows it."""
+        self.wanted.replace({**stored, **{session.id: session.summary.wants for session in self.sessions()}})
+
+    def _summarised(self, session: HostedSession) -> None:
+        if session.closed:
+            return
+        self.list_changed()
+        self.wanted.set(session.id, session.summary.wants)
+        if session.summary.wants and not self.wanted.listeners:
+            self._routing.wants_a_client()
 
     def removed(self, session_id: str, incarnation: str) -> None:
+        self.wanted.set(session_id, ())
         if (life := self._lives.get(session_id)) is not None:
             self._end(life, Stage.REMOVED)
         if life is None or life.session is None:  # otherwise the folder goes once the session's tasks have ended
@@ -175,10 +194,12 @@ class Registry:
                 row = await self._routing.take(life.id)
                 if row is None or life.stage is Stage.REMOVED:
                     raise not_found()
-                session = life.session = HostedSession(row, self._store, nursery, self._folder / row.incarnation)
+                folder = self._folder / row.incarnation
+                session = life.session = HostedSession(row, self._store, nursery, folder, self._summarised)
                 await session.load(self._factories)
                 if life.stage is Stage.OPENING:
                     life.stage = Stage.OPEN
+                    self._summarised(session)
                     life.settled.set()
                 await self._until_idle(session)
                 self._nursery.start_soon(self._give_up, session)

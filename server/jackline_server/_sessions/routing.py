@@ -4,7 +4,6 @@
 subclass instead, and nothing else in the network, hosting or the services differs between the two.
 """
 
-from collections.abc import Sequence
 from typing import Protocol
 
 from jackline_protocol._messages import WireError
@@ -65,6 +64,9 @@ class Routing:
         """The incarnations whose folders and staged entries nobody needs."""
         return await self._store.read(staging.removed)
 
-    async def statuses(self, session_ids: Sequence[str]) -> dict[str, str]:
-        """The status of each of these sessions that is open elsewhere."""
-        return {}
+    def is_current(self, row: SessionRow) -> bool:
+        """Whether the row has the summary of its session, which is not open here."""
+        return not row.active
+
+    def wants_a_client(self) -> None:
+        """A session wants a client, and none listens here."""

@@ -2,22 +2,22 @@
 
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta, Struct
 
 from jackline_protocol._services import MANAGEMENT, RECEIPTS, SESSIONS
 
 from .._hosting import Caller, Host, PendingChange, Service, ServiceError, local, read, ticket_for, transactional
-from .._store import journal
-from .._store.journal import SessionRow
-from .._store.writes import ClaimEntries, RenameSession, StageEntries
+from .._store.journal import SessionRow, Summary
+from .._store.writes import ClaimEntries, LabelSession, RenameSession, StageEntries
 from .directory import summary
-from .lifecycle import Lifecycle
+from .lifecycle import Blueprint, Lifecycle
+from .listing import NO_CONTROLS, Filter, Labels, Listing
 from .routing import Routing
 from .uploads import Uploads
 
-_NO_CONTROLS = r"^[^\x00-\x1f\x7f-\x9f]*\Z"
-NewId = Annotated[str, Meta(min_length=1, max_length=200, pattern=_NO_CONTROLS)]
-Name = Annotated[str, Meta(max_length=200, pattern=_NO_CONTROLS)]
+NewId = Annotated[str, Meta(min_length=1, max_length=200, pattern=NO_CONTROLS)]
+Name = Annotated[str, Meta(max_length=200, pattern=NO_CONTROLS)]
 
 
 class _Options(Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
@@ -32,6 +32,10 @@ class NewSession(_Options, frozen=True):
     id: NewId | None = None
     name: Name | None = None
     settings: dict[str, Any] | None = None
+    labels: Labels | None = None
+
+    def by(self, caller: Caller) -> Blueprint:
+        return Blueprint(caller.principal, self.id, self.name, self.settings, self.labels)
 
 
 class ForkOptions(_Options, frozen=True):
@@ -48,9 +52,12 @@ class ImportPart(NewSession, frozen=True, kw_only=True):
     source: Name = ""
 
 
-class ListOptions(_Options, frozen=True):
+class ListOptions(Filter, frozen=True, kw_only=True):
     cursor: Annotated[int, Meta(ge=1)] | None = None
-    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+
+
+class WatchOptions(Filter, frozen=True, kw_only=True):
+    after: str | None = None
 
 
 _PLAIN, _NEW, _FIRST_PAGE = PlainSession(), NewSession(), ListOptions()
@@ -65,8 +72,9 @@ class Management(Service):
         self._lifecycle = lifecycle
 
     @transactional
-    def create(self, change: PendingChange, options: PlainSession = _PLAIN) -> dict[str, Any]:
-        return summary(self._lifecycle.store.server_id, self._lifecycle.create(change, options.id, None, {}))
+    async def create(self, caller: Caller, change: PendingChange, options: PlainSession = _PLAIN) -> dict[str, Any]:
+        row = await self._lifecycle.create(change, Blueprint(caller.principal, options.id))
+        return summary(self._lifecycle.store.server_id, row)
 
     @transactional
     async def remove(self, change: PendingChange, session_id: str) -> None:
@@ -86,31 +94,39 @@ class Management(Service):
 class Sessions(Service):
     service_id = SESSIONS
 
-    def __init__(self, lifecycle: Lifecycle, uploads: Uploads) -> None:
+    def __init__(self, lifecycle: Lifecycle, listing: Listing, uploads: Uploads) -> None:
         self._lifecycle = lifecycle
+        self._listing = listing
         self._uploads = uploads
 
     @read
     async def list(self, caller: Caller, listing: ListOptions = _FIRST_PAGE) -> dict[str, Any]:
         """Newest first. `cursor` is null on the last page."""
-        if caller.grant is not None and caller.grant.session_id is not None:
-            return {"sessions": [await self.get(caller, caller.grant.session_id)], "cursor": None}
+        if (only := _only_session(caller)) is not None:
+            return {"sessions": await self._listing.one(only, listing), "cursor": None}
         async with caller.large_response():
-            store = self._lifecycle.store
-            rows = await store.read(lambda db: journal.latest_sessions(db, listing.limit + 1, listing.cursor))
-        page = rows[: listing.limit]
-        cursor = page[-1].position if len(rows) > len(page) else None
-        statuses = await self._lifecycle.registry.statuses(page)
-        return {"sessions": [self._describe(row, statuses[row.id]) for row in page], "cursor": cursor}
+            sessions, cursor = await self._listing.page(listing, listing.cursor)
+        return {"sessions": sessions, "cursor": cursor}
 
     @read
-    async def get(self, caller: Caller, session_id: str) -> dict[str, Any]:
-        row = await self._lifecycle.find(session_id)
-        return self._describe(row, (await self._lifecycle.registry.statuses([row]))[row.id])
+    async def watch(self, caller: Caller, watching: WatchOptions) -> dict[str, Any]:
+        """The list's first page, as soon as it is no longer the one whose `version` is `after`."""
+        sessions, version = await self._listing.watch(watching, _only_session(caller), watching.after)
+        return {"sessions": sessions, "version": version}
+
+    @read
+    async def get(self, session_id: str) -> dict[str, Any]:
+        return self._listing.describe(await self._lifecycle.find(session_id))
 
     @transactional
-    def create(self, change: PendingChange, options: NewSession = _NEW) -> dict[str, Any]:
-        return self._describe(self._lifecycle.create(change, options.id, options.name, options.settings or {}))
+    async def create(self, caller: Caller, change: PendingChange, options: NewSession = _NEW) -> dict[str, Any]:
+        return self._describe(await self._lifecycle.create(change, options.by(caller)))
+
+    @transactional
+    async def label(self, change: PendingChange, session_id: str, labels: Labels) -> None:
+        """Replaces all of a session's labels."""
+        row = await self._lifecycle.find(session_id)
+        change.writes.append(LabelSession(row.incarnation, msgspec.json.encode(labels).decode()))
 
     @transactional
     async def rename(self, change: PendingChange, session_id: str, name: Name) -> None:
@@ -126,7 +142,7 @@ class Sessions(Service):
     @transactional
     async def import_(self, caller: Caller, change: PendingChange, part: ImportPart) -> dict[str, Any]:
         """With `more`, returns the `upload` that the next part names. The last part makes the session."""
-        await self._lifecycle.check_new(part.id, part.settings or {})
+        await self._lifecycle.check_new(part.by(caller))
         upload = await self._uploads.receive(caller, change, part.upload, part.entries)
         if part.more:
             change.writes.append(StageEntries(upload.incarnation, change.entries))
@@ -134,16 +150,15 @@ class Sessions(Service):
         change.writes.append(ClaimEntries(upload.incarnation, upload.stored))
         for entry in upload.history.closing(part.source, upload.stored + len(part.entries)):
             change.append(entry)
-        row = self._lifecycle.create(change, part.id, part.name, part.settings or {}, upload.incarnation)
+        row = await self._lifecycle.create(change, part.by(caller), upload.incarnation)
         return self._describe(row)
 
-    def _describe(self, row: SessionRow, status: str = "idle") -> dict[str, Any]:
-        return summary(self._lifecycle.store.server_id, row) | {
-            "incarnation": row.incarnation,
-            "name": row.name,
-            "updatedAt": row.updated_at,
-            "status": status,
-        }
+    def _describe(self, new: SessionRow) -> dict[str, Any]:
+        return self._listing.describe(new, Summary())
+
+
+def _only_session(caller: Caller) -> str | None:
+    return None if caller.grant is None else caller.grant.session_id
 
 
 class Receipts(Service):

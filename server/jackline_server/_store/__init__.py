@@ -1,7 +1,7 @@
 """The store: it commits a `Transaction`, and runs queries off the event loop.
 
-Other parts use the names here, the queries in `journal`, `staging`, `receipts` and `tokens`, the long jobs in `slices`,
-and the kinds of write in `writes`.
+Other parts use the names here, the queries in `journal`, `labels`, `staging`, `receipts` and `tokens`, the long jobs in
+`slices`, and the kinds of write in `writes`.
 `postgres` and `move` need an optional dependency, and `backup` needs no server, so those are imported by name.
 """
 

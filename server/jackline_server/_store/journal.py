@@ -19,7 +19,28 @@ class SessionRow(NamedTuple):
     last_entry: int
     epoch: int
     position: int = 0
-    status: str = "idle"  # what to show while the session is not open
+    labels: str = "{}"  # JSON
+    active: int = 0  # it may have work in hand, and then the next two may be out of date
+    status: str = "idle"
+    stop_reason: str | None = None
+
+
+class Want(NamedTuple):
+    """A session waits for one of this principal's clients that serves this tool."""
+
+    principal: str
+    tool: str
+
+
+class Summary(NamedTuple):
+    """What others may know of a session without opening it. It is only a copy of what its journal says."""
+
+    status: str = "idle"
+    stop_reason: str | None = None  # of the last run
+    wants: tuple[Want, ...] = ()
+
+    def as_columns(self) -> tuple[str, str | None, str | None]:
+        return self.status, self.stop_reason, msgspec.json.encode(self.wants).decode() if self.wants else None
 
 
 class EntryRow(NamedTuple):
@@ -45,7 +66,8 @@ class Page(NamedTuple):
     more: bool
 
 
-_SESSION = f"SELECT {', '.join(SessionRow._fields[:-1])}, CASE active WHEN 0 THEN status ELSE 'idle' END FROM sessions"
+SELECT_SESSIONS = f"SELECT {', '.join(SessionRow._fields)} FROM sessions"
+SET_SUMMARY = "status = ?, stop_reason = ?, wants = ?"
 _ENDS: Columns = {"incarnation": "text", "old_end": "bigint", "new_end": "bigint", "time": "bigint"}
 _MOVE_ENDS = (
     "UPDATE sessions SET epoch = ?, active = 1,"
@@ -65,13 +87,14 @@ _INSERT = f"INSERT INTO entries ({', '.join(_ENTRY)}) SELECT * FROM given"
 
 
 def find_session(db: Sql, session_id: str) -> SessionRow | None:
-    row = db.execute(f"{_SESSION} WHERE id = ?", (session_id,)).fetchone()
+    row = db.execute(f"{SELECT_SESSIONS} WHERE id = ?", (session_id,)).fetchone()
     return None if row is None else SessionRow(*row)
 
 
 def latest_sessions(db: Sql, limit: int, before: int | None = None, offset: int = 0) -> list[SessionRow]:
     rows = db.execute(
-        f"{_SESSION} WHERE position < ? ORDER BY position DESC LIMIT ? OFFSET ?", (before or 2**62, limit, offset)
+        f"{SELECT_SESSIONS} WHERE position < ? ORDER BY position DESC LIMIT ? OFFSET ?",
+        (before or 2**62, limit, offset),
     )
     return [SessionRow(*row) for row in rows]
 
@@ -82,9 +105,9 @@ def active_sessions(db: Sql) -> list[str]:
 
 def add_session(db: Sql, row: SessionRow) -> None:
     added = db.execute(
-        "INSERT INTO sessions (id, incarnation, name, created_at, updated_at, last_entry, epoch, active)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO NOTHING",
-        row[:7],
+        "INSERT INTO sessions (id, incarnation, name, created_at, updated_at, last_entry, epoch, labels, active)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO NOTHING",
+        (*row[:7], row.labels),
     )
     if not added.rowcount:
         raise SessionExists("a session with that id exists")
@@ -92,12 +115,12 @@ def add_session(db: Sql, row: SessionRow) -> None:
 
 def rename_session(db: Sql, incarnation: str, name: str, *, keep_existing: bool = False) -> None:
     value = "coalesce(name, ?)" if keep_existing else "?"
-    _expect_session(db.execute(f"UPDATE sessions SET name = {value} WHERE incarnation = ?", (name, incarnation)))
+    expect_session(db.execute(f"UPDATE sessions SET name = {value} WHERE incarnation = ?", (name, incarnation)))
 
 
 def remove_session(db: Sql, incarnation: str) -> None:
     """What does not fit in one slice is left for `staging.discard_slice`."""
-    _expect_session(db.execute("DELETE FROM sessions WHERE incarnation = ?", (incarnation,)))
+    expect_session(db.execute("DELETE FROM sessions WHERE incarnation = ?", (incarnation,)))
     db.execute("DELETE FROM checkpoints WHERE incarnation = ?", (incarnation,))
     staging.begin(db, incarnation)
     staging.discard_slice(db, incarnation)
@@ -187,13 +210,17 @@ def write_checkpoint(db: Sql, incarnation: str, checkpoint: Checkpoint) -> None:
     )
 
 
-def set_inactive(db: Sql, incarnation: str, status: str) -> None:
-    db.execute(
-        "UPDATE sessions SET active = 0, status = ? WHERE incarnation = ? AND (active = 1 OR status <> ?)",
-        (status, incarnation, status),
-    )
+def set_inactive(db: Sql, incarnation: str, summary: Summary) -> None:
+    query = f"UPDATE sessions SET active = 0, {SET_SUMMARY} WHERE incarnation = ?"
+    db.execute(query, (*summary.as_columns(), incarnation))
 
 
-def _expect_session(cursor: Any) -> None:
+def stored_wants(db: Sql) -> dict[str, tuple[Want, ...]]:
+    """By session id. Those of an active session may be out of date."""
+    rows = db.execute("SELECT id, wants FROM sessions WHERE wants IS NOT NULL")
+    return {session_id: msgspec.json.decode(wants, type=tuple[Want, ...]) for session_id, wants in rows}
+
+
+def expect_session(cursor: Any) -> None:
     if not cursor.rowcount:
         raise SessionGone("the session was removed")

@@ -108,6 +108,17 @@ MIGRATIONS: tuple[str, ...] = (
     """,
     """
     UPDATE sessions SET status = 'idle' WHERE active = 0 AND status <> 'idle';
+    ALTER TABLE sessions ADD COLUMN stop_reason text, ADD COLUMN wants text;
+    ALTER TABLE sessions ADD COLUMN labels text NOT NULL DEFAULT '{}';
+    CREATE INDEX wanting_sessions ON sessions (position) WHERE wants IS NOT NULL;
+
+    CREATE TABLE labels (
+        name text COLLATE "C" NOT NULL,
+        value text COLLATE "C" NOT NULL,
+        incarnation text COLLATE "C" NOT NULL,
+        PRIMARY KEY (name, value, incarnation)
+    );
+    CREATE INDEX labels_by_session ON labels (incarnation);
 
     ALTER TABLE entries ADD COLUMN image_bytes bigint NOT NULL DEFAULT 0;
 

@@ -81,7 +81,19 @@ MIGRATIONS = (
     """,
     # images.py explains its tables. Entries of version 1 keep their images in their bodies.
     """
-    ALTER TABLE sessions ADD COLUMN status TEXT NOT NULL DEFAULT 'idle';  -- when it last became inactive
+    ALTER TABLE sessions ADD COLUMN status TEXT NOT NULL DEFAULT 'idle';
+    ALTER TABLE sessions ADD COLUMN stop_reason TEXT;
+    ALTER TABLE sessions ADD COLUMN wants TEXT;
+    ALTER TABLE sessions ADD COLUMN labels TEXT NOT NULL DEFAULT '{}';
+    CREATE INDEX wanting_sessions ON sessions (position) WHERE wants IS NOT NULL;
+
+    CREATE TABLE labels (
+        name TEXT NOT NULL,
+        value TEXT NOT NULL,
+        incarnation TEXT NOT NULL,
+        PRIMARY KEY (name, value, incarnation)
+    ) WITHOUT ROWID;
+    CREATE INDEX labels_by_session ON labels (incarnation);
 
     ALTER TABLE entries ADD COLUMN image_bytes INTEGER NOT NULL DEFAULT 0;
 

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from . import journal, receipts, staging, tokens
+from . import journal, labels, receipts, staging, tokens
 from .journal import AppendEntries as AppendEntries
-from .journal import Checkpoint, EntryRow, SessionRow
+from .journal import Checkpoint, EntryRow, SessionRow, Summary
 from .receipts import Receipt, Ticket
 from .sql import SLICE_BYTES, Sql
 from .tokens import TokenRow
@@ -28,6 +28,11 @@ class RenameSession(NamedTuple):
     incarnation: str
     name: str
     keep_existing: bool = False
+
+
+class LabelSession(NamedTuple):
+    incarnation: str
+    labels: str  # JSON
 
 
 class RemoveSession(NamedTuple):
@@ -68,7 +73,7 @@ class SetInactive(NamedTuple):
     """The session has nothing to resume, so the next start need not open it."""
 
     incarnation: str
-    status: str
+    summary: Summary
 
 
 class AddToken(NamedTuple):
@@ -81,7 +86,8 @@ class RevokeToken(NamedTuple):
 
 _WithEntries = AppendEntries | AddSession | StageEntries
 _OfJournal = AppendEntries | CopyEntries | StageEntries | ClaimEntries | SaveCheckpoint
-Write = _OfJournal | AddSession | RenameSession | RemoveSession | SetInactive | AddToken | RevokeToken
+_OfSession = AddSession | RenameSession | LabelSession | RemoveSession | SetInactive
+Write = _OfJournal | _OfSession | AddToken | RevokeToken
 
 _OF_AN_OPEN_SESSION = frozenset({AppendEntries, SaveCheckpoint, SetInactive})
 
@@ -134,11 +140,15 @@ def _apply(write: Write, epoch: int, db: Sql) -> Write:
     match write:
         case AddSession(row, entries):
             journal.add_session(db, row)
+            labels.index(db, row.incarnation, row.labels)
             journal.insert_entries(db, row.incarnation, epoch, entries)
         case RenameSession(incarnation, name, keep_existing):
             journal.rename_session(db, incarnation, name, keep_existing=keep_existing)
+        case LabelSession():
+            labels.replace(db, *write)
         case RemoveSession(row, listed):
             journal.remove_session(db, row.incarnation)
+            labels.remove(db, row.incarnation)
             tokens.remove_of_session(db, row.incarnation)
             return RemoveSession(row, listed, *journal.latest_sessions(db, 1, offset=listed - 1))
         case CopyEntries(source, incarnation, after, through):

@@ -19,10 +19,11 @@ DECISIONS: dict[e.QuestionKind, tuple[str, ...]] = {
     "question": ("reply",),
     "verdict": ("done", "not_done", "go_on"),
 }
+THE_SERVER = "(server)"  # who gave an answer that no person gave; a principal's name has no brackets
 READ_ONLY = "Denied: this session may only read (approve is none)."
 _VERDICTS = {
-    "done": "The server stopped during this call. The user checked and says that it took effect. Its output is lost.",
-    "go_on": "The server stopped during this call, and its effect is unknown. Check before you repeat it.",
+    "done": "{} during this call. The user checked and says that it took effect. Its output is lost.",
+    "go_on": "{} during this call, and its effect is unknown. Check before you repeat it.",
 }
 
 
@@ -34,7 +35,8 @@ class Denied:
 def may_run(call: OpenCall, state: AgentState, settings: AgentSettings) -> bool | Denied:
     """For a call that can change something. False means that a person must be asked first."""
     if call.answer is not None and call.answer.decision == "deny":
-        return Denied("The user denied this call" + (f": {call.answer.text}" if call.answer.text else "."))
+        who = "The server" if call.answer.by == THE_SERVER else "The user"
+        return Denied(f"{who} denied this call" + (f": {call.answer.text}" if call.answer.text else "."))
     if settings.approve == "none":  # also after an approval, since it may have been set while the question was open
         return Denied(READ_ONLY)
     return call.answer is not None or settings.approve == "all" or call.request.name in state.allowed_tools
@@ -45,8 +47,28 @@ def approval(call: OpenCall, preview: str | None, basis: str | None = None) -> e
 
 
 def verdict(call: OpenCall) -> e.Question:
-    text = f"The server stopped while {call.request.name} ran, so its effect is unknown. Did it take effect?"
+    text = f"{_what_happened(call)} while {call.request.name} ran, so its effect is unknown. Did it take effect?"
     return question(call, "verdict", text)
+
+
+def _what_happened(call: OpenCall) -> str:
+    return "The server stopped" if call.offer is None else "The tool's client went silent"
+
+
+def unanswered(asked: e.Question, seconds: float) -> e.Answer:
+    return answer(asked, "deny", f"Nobody answered in {seconds:g} seconds (question_timeout).", by=THE_SERVER)
+
+
+def answer(asked: e.Question, decision: str, text: str, *, by: str) -> e.Answer:
+    return e.Answer(
+        run_id=asked.run_id,
+        question_id=asked.question_id,
+        call_id=asked.call_id,
+        tool=asked.tool,
+        decision=decision,
+        text=text,
+        by=by,
+    )
 
 
 def question(
@@ -70,7 +92,8 @@ def result_of_verdict(call: OpenCall, answer: e.Answer) -> e.ToolEnd | None:
     if answer.decision not in _VERDICTS:
         return None
     unknown = answer.decision == "go_on"
-    return result(call, _VERDICTS[answer.decision] + remark(answer), is_error=unknown, effect_unknown=unknown)
+    text = _VERDICTS[answer.decision].format(_what_happened(call)) + remark(answer)
+    return result(call, text, is_error=unknown, effect_unknown=unknown)
 
 
 def remark(answer: e.Answer) -> str:

@@ -8,4 +8,5 @@ def admission(queued: e.Queued) -> list[e.Entry]:
     if queued.kind == "compact":
         return [e.RunStart(run_id=queued.run_id, kind="compact", instructions=queued.text)]
     message = e.User(run_id=queued.run_id, input_id=queued.input_id, text=queued.text, images=queued.images)
-    return [message] if queued.kind == "steer" else [e.RunStart(run_id=queued.run_id), message]
+    start = e.RunStart(run_id=queued.run_id, output_schema=queued.output_schema)
+    return [message] if queued.kind == "steer" else [start, message]

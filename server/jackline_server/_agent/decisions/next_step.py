@@ -31,6 +31,7 @@ class Circumstances:
     settings: AgentSettings
     window: int | None = None  # the model's, in tokens
     reading_tools: Container[str] = ()  # the names of the tools that change nothing
+    client_tools: Container[str] = ()
     out_of_time: bool = False
     draining: bool = False  # the server is stopping
     approval_is_stale: bool = False  # an earlier server asked for it, and this one may refuse the call outright
@@ -44,7 +45,7 @@ class Pause:
 
 @dataclass(frozen=True, slots=True)
 class WaitForAnswer:
-    """A question is open."""
+    """A question is open, or no client has come for a call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +80,15 @@ class SettleCall:
     call: OpenCall
 
 
-NextStep = Stop | Pause | WaitForAnswer | AddEntries | Admit | Compact | CallModel | RunTools | SettleCall
+@dataclass(frozen=True, slots=True)
+class AttendClient:
+    """Follow a call that was offered to clients, until there is something to store."""
+
+    call: OpenCall
+
+
+_ForCalls = RunTools | SettleCall | AttendClient
+NextStep = Stop | Pause | WaitForAnswer | AddEntries | Admit | Compact | CallModel | _ForCalls
 
 
 def next_step(state: AgentState, context: Context, now: Circumstances) -> NextStep:
@@ -118,6 +127,9 @@ def _for_open_calls(run: RunState, now: Circumstances) -> NextStep:
     call, question = run.calls[0], run.question
     if call.started and call.answer is not None and (result := approvals.result_of_verdict(call, call.answer)):
         return AddEntries([result])
+    if call.offer is not None and call.answer is None and question is None:
+        is_stuck = run.awaits_client and call.request.name in now.client_tools and not _interruption(run, now)
+        return WaitForAnswer() if is_stuck else AttendClient(call)
     if call.started and call.answer is None and question is None:
         return SettleCall(call)  # ahead of an abort, which would report its effect as unknown without looking
     if interruption := _interruption(run, now):
@@ -130,8 +142,12 @@ def _for_open_calls(run: RunState, now: Circumstances) -> NextStep:
     if question is not None and not (question.kind == "approval" and may_be_moot):
         return WaitForAnswer()
     room = min(_READS_AT_ONCE, (now.settings.max_tool_calls or 2**31) - run.calls_made)
-    reads = itertools.takewhile(lambda each: each.request.name in now.reading_tools, run.calls[:room])
-    return RunTools(list(reads) or [call])
+
+    def goes_along(other: OpenCall) -> bool:
+        runs_there_too = (other.request.name in now.client_tools) == (call.request.name in now.client_tools)
+        return other.request.name in now.reading_tools and runs_there_too and not other.started
+
+    return RunTools(list(itertools.takewhile(goes_along, run.calls[:room])) or [call])
 
 
 def _for_compaction_by_hand(run: RunState, context: Context, window: int | None) -> NextStep:

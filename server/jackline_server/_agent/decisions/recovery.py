@@ -20,7 +20,7 @@ def close_inherited(state: AgentState) -> list[e.Entry]:
 
 
 def pausing(run: RunState | None) -> list[e.Entry]:
-    if run is None or run.paused or run.question is not None:
+    if run is None or run.paused or run.waits:
         return []
     return [
         e.Notice(run_id=run.id, kind="paused", text="The server is stopping. This run goes on when it starts again.")

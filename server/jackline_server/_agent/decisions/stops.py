@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from jackline_journal import entries as e
+from jackline_journal._words import FINAL_ANSWER
 from jackline_protocol._text import clean_text
 
 from ..models.base import ModelError
@@ -11,6 +12,8 @@ from ..state.agent_state import AgentState, RunState, WaitingInput
 from ..state.cycles import is_looping
 
 _MAX_RESUMES = 3
+_OUTPUT_TRIES = 4
+_NO_OUTPUT_WARNING = f"A program reads your answer, and takes it only through the tool {FINAL_ANSWER}. Call that now."
 _REASONS: dict[str, e.StopReason] = {"timeout": "timeout", "blocked": "blocked"}
 _LOOP_WARNING = (
     "You have made the same tool calls three times over and got the same results. Do something different, ask the "
@@ -61,7 +64,8 @@ def for_failure(failure: ModelError) -> Stop:
 
 
 def out_of_calls(run: RunState, settings: AgentSettings) -> Stop | None:
-    if settings.max_tool_calls is not None and run.calls_made >= settings.max_tool_calls:
+    gives_output = run.output_schema is not None and run.calls[0].request.name == FINAL_ANSWER
+    if settings.max_tool_calls is not None and run.calls_made >= settings.max_tool_calls and not gives_output:
         return Stop("budget", f"The run used up its tool calls: max_tool_calls is {settings.max_tool_calls}.")
     return None
 
@@ -77,6 +81,8 @@ def after_answer(run: RunState, steered: bool) -> Stop | e.Notice | None:
         return Stop("budget", "The run used up its time: see max_time.")
     if steered:
         return None
+    if run.output_schema is not None and (verdict := _for_typed_result(run)):
+        return verdict
     if run.finish is not None and run.empty_in_a_row > 1:
         return Stop("error", "The model gave two empty answers in a row.")
     if run.finish is not None and run.empty_in_a_row:
@@ -92,6 +98,17 @@ def after_answer(run: RunState, steered: bool) -> Stop | e.Notice | None:
     if run.warned_at is not None and run.warned_at < run.turns:
         return Stop("loop", "The model kept making the same tool calls with the same results, after a warning.")
     return None
+
+
+def _for_typed_result(run: RunState) -> Stop | e.Notice | None:
+    if run.has_output:
+        return Stop("complete")
+    missed, fault = run.missed_outputs, run.output_fault
+    if run.finish is not None:
+        missed, fault = missed + 1, f"It did not call {FINAL_ANSWER}."
+    if missed >= _OUTPUT_TRIES:
+        return Stop("error", f"The model gave no valid output in {_OUTPUT_TRIES} tries. {fault}")
+    return None if run.finish is None else e.Notice(kind="no_output", text=_NO_OUTPUT_WARNING, to_model=True)
 
 
 def out_of_turns(run: RunState, settings: AgentSettings) -> Stop | None:
@@ -151,6 +168,7 @@ def ending(state: AgentState, run: RunState, stop: Stop, *, copied: bool = False
         model=run.model,
         usage=run.usage,
         answer=run.answer,
+        output=run.output if stop.reason == "complete" else None,
     )
     return [*entries, *_unheard(state, run.id), end]
 

@@ -83,7 +83,7 @@ async def _settle(work: Work, turn: Turn) -> list[str]:
     for call in sorted(work.run.calls, key=lambda call: call.request.id != asked):
         if call.started and call.answer is None and work.run.question is None:
             await work.journal.record(approvals.verdict(call))
-        await work.clock.wait_for_answer()  # a verdict, or an approval that was open when the server stopped
+        await work.wait_for_answer()  # a verdict, or an approval that was open when the server stopped
         request, answer, note = call.request, call.answer, _NOT_RUN
         if answer is not None and answer.decision.startswith("allow"):
             turn._granted.append(request)

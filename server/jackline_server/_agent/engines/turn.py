@@ -146,7 +146,7 @@ class Turn:
         while not (leave := approvals.may_run(call, work.state, work.settings) or bool(same)):
             await work.journal.record(approvals.approval(call, preview))
             try:
-                await work.clock.wait_for_answer()
+                await work.wait_for_answer()
             except (Ended, Paused):  # the engine is being cancelled for the same reason
                 await trio.sleep_forever()
         return leave.reason if isinstance(leave, approvals.Denied) else None

@@ -140,5 +140,5 @@ def _with_distinct_ids(calls: list[e.ToolCall], context: Context, work: Work) ->
             call_id = f"call_{work.state.answers}_{number}"
             number += len(calls)
         used.add(call_id)
-        fixed.append(_as_meant(msgspec.structs.replace(call, id=call_id, name=call.name[:200]), work.runtime.toolbox))
+        fixed.append(_as_meant(msgspec.structs.replace(call, id=call_id, name=call.name[:200]), work.toolbox))
     return fixed

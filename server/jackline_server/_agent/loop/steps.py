@@ -8,7 +8,6 @@ import trio
 
 from jackline_journal import entries as e
 
-from ..._hosting import HostedSession
 from ..decisions import next_step as step
 from ..decisions.compacting import Compact
 from ..decisions.stops import Stop
@@ -25,7 +24,7 @@ async def loop(work: Work, workspace: Path, run_nursery: trio.Nursery) -> NoRetu
     """Until a step raises `Ended`, `Paused` or `ModelError`."""
     with work.clock.interruptible(by_drain=True):
         await work.runtime.tools_known()
-    fresh = await trio.to_thread.run_sync(preamble.build, work.settings, workspace, work.runtime.toolbox)
+    fresh = await trio.to_thread.run_sync(preamble.build, work.settings, workspace, work.toolbox)
     context = await work.journal.context()
     if msgspec.structs.replace(context.preamble, id=0, time=0, run_id=None) != fresh:
         await work.journal.record(fresh)
@@ -35,7 +34,8 @@ async def loop(work: Work, workspace: Path, run_nursery: trio.Nursery) -> NoRetu
         now = step.Circumstances(
             settings=work.settings,
             window=window,
-            reading_tools=work.runtime.toolbox.reading,
+            reading_tools=work.toolbox.reading,
+            client_tools=work.toolbox.of_clients,
             out_of_time=work.clock.out_of_time,
             draining=work.clock.draining,
             approval_is_stale=not tools.awaits_approval,
@@ -53,8 +53,9 @@ async def _carry_out(decided: step.NextStep, work: Work, tools: ToolBatches) -> 
             raise Paused
         case step.WaitForAnswer():
             # Leaving memory would end what the run's commands have left running.
-            doze = None if await tools.left_processes() else HostedSession.of(work.session).doze
-            await work.clock.wait_for_answer(doze)
+            may_doze = not await tools.left_processes()
+            if work.run.waits:
+                await work.wait_for_change(may_doze=may_doze)
         case step.AddEntries(entries, then):
             await work.journal.record(*entries)
             if then is not None:
@@ -65,6 +66,8 @@ async def _carry_out(decided: step.NextStep, work: Work, tools: ToolBatches) -> 
             await tools.run(calls)
         case step.SettleCall(call):
             await tools.settle(call)
+        case step.AttendClient(call):
+            await tools.attend(call)
         case step.CallModel():
             try:
                 await take_turn(work)

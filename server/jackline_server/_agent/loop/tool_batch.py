@@ -2,25 +2,29 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import trio
 
 from jackline_journal import entries as e
-from jackline_journal._words import ASK_HUMAN, NOBODY_TO_ASK
+from jackline_journal._words import ASK_HUMAN, FINAL_ANSWER, NOBODY_TO_ASK
 
 from ..decisions import approvals, stops
+from ..decisions.client_calls import offer
 from ..run.clock import Ended
 from ..run.work import Work
 from ..state.agent_state import OpenCall
+from ..tools import final_answer, user_schemas
 from ..tools.base import ToolError
+from ..tools.function import ClientTool
 from ..tools.reaper import any_marked
+from .client_call import ClientCall
 from .tool_call import Execution
 
 
 class ToolBatches:
     def __init__(self, work: Work, workspace: Path, run_nursery: trio.Nursery) -> None:
         self._work = work
-        self._toolbox = work.runtime.toolbox
         self._workspace = workspace
         self._run_nursery = run_nursery
         self._asked_about: Execution | None = None  # has passed the gate, and waits for its approval
@@ -36,7 +40,12 @@ class ToolBatches:
 
     async def run(self, calls: Sequence[OpenCall]) -> None:
         """Take the calls to their results, or store the question that a lone call must wait for."""
-        batch = [await self._prepare(call) for call in calls]
+        batch = []
+        for call in calls:
+            batch.append(await self._prepare(call))
+            if call.request.name in self._work.toolbox.of_clients and not isinstance(batch[-1], Execution):
+                batch = batch[:-1] or batch  # results are stored in order, and those ahead of this one come later
+                break
         if questions := [each for each in batch if isinstance(each, e.Question)]:
             await self._work.journal.record(*(each for each in questions if not each.id))  # one with an id is stored
         else:
@@ -44,12 +53,10 @@ class ToolBatches:
 
     async def settle(self, call: OpenCall) -> None:
         """Store the call's result, or the question of its verdict, or run it again."""
-        try:
-            execution = self._execution(call)
-        except ToolError:  # this server has other tools
-            execution = None
+        execution = self._execution_if_any(call)
         if call.answer is None:
-            outcome = "unknown" if execution is None else await execution.settle()
+            is_the_same = execution is not None and not isinstance(execution.tool, ClientTool)
+            outcome = await execution.settle() if execution is not None and is_the_same else "unknown"
             if isinstance(outcome, e.ToolEnd):
                 return await self._work.journal.record(outcome)
             if outcome == "unknown":
@@ -57,20 +64,33 @@ class ToolBatches:
                 return await self._work.journal.record(approvals.verdict(call))
         await self._execute([await self._again(call, execution)])
 
+    async def attend(self, call: OpenCall) -> None:
+        await ClientCall(self._work, call, self._execution_if_any(call)).attend()
+
+    def _execution_if_any(self, call: OpenCall) -> Execution | None:
+        """None if the session or this server has other tools than when the call began."""
+        try:
+            return self._execution(call) if call.request.name in self._work.toolbox.tools else None
+        except ToolError:
+            return None
+
     def _check(self) -> None:
         self._work.clock.check()
         if stop := stops.keeps_dying(self._work.run):
             raise Ended(stop)
 
     def _execution(self, call: OpenCall) -> Execution:
-        return Execution(self._work, call, self._toolbox.check(call.request), self._workspace, self._run_nursery)
+        arguments = self._work.toolbox.check(call.request)
+        return Execution(self._work, call, arguments, self._workspace, self._run_nursery)
 
     async def _prepare(self, call: OpenCall) -> Execution | e.ToolEnd | e.Question:
         work, (execution, self._asked_about) = self._work, (self._asked_about, None)
         try:
-            if call.request.name == ASK_HUMAN:
+            if call.request.name == ASK_HUMAN and (work.toolbox.has(ASK_HUMAN) or call.answer is not None):
                 return self._ask_human(call)
-            if execution is None or execution.call is not call:
+            if call.request.name == FINAL_ANSWER and work.run.output_schema is not None:
+                return await self._take_output(call, work.run.output_schema)
+            if execution is None or execution.call is not call or execution.toolbox is not work.toolbox:
                 execution = self._execution(call)
                 await execution.pass_gate()
                 work.clock.check()
@@ -89,11 +109,28 @@ class ToolBatches:
             return approvals.result(call, call.answer.text, is_error=False)
         if not self._work.settings.ask_human:
             return approvals.result(call, NOBODY_TO_ASK)
-        return approvals.question(call, "question", self._toolbox.check(call.request).question)
+        return approvals.question(call, "question", self._work.toolbox.check(call.request).question)
+
+    async def _take_output(self, call: OpenCall, schema: dict[str, Any]) -> e.ToolEnd:
+        work, arguments = self._work, call.request.arguments
+        fault = "it is not one JSON object" if call.request.malformed is not None else None
+        with work.clock.interruptible(by_drain=True):
+            wanted, mark = final_answer.spec(schema).parameters, f"{work.runtime.mark}:{call.key}"
+            fault = fault or await user_schemas.misfit(wanted, arguments, work.session.id, mark)
+        work.clock.check()
+        if fault:
+            return approvals.result(call, f"The output is not valid: {fault}. Call {FINAL_ANSWER} again.")
+        return approvals.result(call, "Accepted.", is_error=False)
 
     async def _execute(self, batch: list[Execution | e.ToolEnd]) -> None:
-        journal, starting = self._work.journal, [each.call.request for each in batch if isinstance(each, Execution)]
-        await journal.record(*(e.ToolStart(call_id=r.id, tool=r.name, arguments=r.arguments) for r in starting))
+        journal, starting = self._work.journal, [each for each in batch if isinstance(each, Execution)]
+        requests = [each.call.request for each in starting]
+        offers = [offer(each.call, each.tool, "run") for each in starting if isinstance(each.tool, ClientTool)]
+        await journal.record(
+            *(e.ToolStart(call_id=r.id, tool=r.name, arguments=r.arguments) for r in requests), *offers
+        )
+        if offers:
+            return
         recorded = [trio.Event() for _ in batch]
 
         async def finish(index: int, each: Execution | e.ToolEnd) -> None:
@@ -115,9 +152,7 @@ class ToolBatches:
             return approvals.result(call, text, effect_unknown=unknown)
         self._check()
         try:
-            if work.settings.approve == "none" and execution.tool.risk != "read":
-                raise ToolError(approvals.READ_ONLY)
-            await execution.pass_gate()
+            await execution.pass_gate_again()
         except ToolError as error:
             return approvals.result(call, f"{text} {error}", effect_unknown=unknown)
         self._check()

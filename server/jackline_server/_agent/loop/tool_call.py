@@ -15,6 +15,7 @@ from ..decisions import approvals
 from ..hooks import ToolUse
 from ..run.work import Work
 from ..state.agent_state import OpenCall
+from ..tools import user_schemas
 from ..tools.base import MAX_PREVIEW, CallContext, Preview, ToolError, ToolOutcome, ToolResult, Verification
 from ..tools.output import HeldOutput, Output, printable
 from ..tools.output_files import output_file, output_folder
@@ -24,14 +25,15 @@ _SETTLE_TIMEOUT = 30.0
 _SETTLE_TIMEOUT_AFTER_ABORT = 3.0
 _MAX_DIFF = 256 * 1024
 _MAX_NOTE = 2000
-_UNKNOWN = "Its effect is unknown."
+UNKNOWN = "Its effect is unknown."
 _WITHHELD = "[withheld by the server's hook]"
 
 
 class Execution:
     def __init__(self, work: Work, call: OpenCall, arguments: Any, workspace: Path, run_nursery: trio.Nursery) -> None:
         self.call = call
-        self.tool = work.runtime.toolbox.tools[call.request.name]
+        self.toolbox = work.toolbox
+        self.tool = self.toolbox.tools[call.request.name]
         self._work = work
         self._arguments = arguments
         self._use = ToolUse(work.session.id, work.run.id, self.tool.name, msgspec.to_builtins(arguments))
@@ -40,6 +42,7 @@ class Execution:
             lambda text: work.live.output(call.request.id, text),
             excerpt_bytes=work.settings.max_tool_output_bytes,
             file_bytes=work.settings.max_tool_file_bytes,
+            can_be_read=work.toolbox.has_builtin("read"),
         )
         self._held = HeldOutput()
         self._context = CallContext(
@@ -63,9 +66,19 @@ class Execution:
         """A `ToolError` blocks the call. An interruption cuts the gate short, so check the clock afterwards."""
         hooks = self._work.runtime.hooks
         with self._work.clock.interruptible(by_drain=True):
+            if self.tool.wants_schema_checked and self.tool.schema is not None:
+                whose, mark = self._context.session_id, self._context.process_mark
+                if fault := await user_schemas.misfit(self.tool.schema, self._arguments, whose, mark):
+                    raise ToolError(f"bad arguments for {self.tool.name}: {fault}")
             if hooks.gates_tools and (path := await self.tool.path_meant(self._context, self._arguments)):
                 self._use.arguments["path"] = path
             await hooks.before_tool(self._use)
+
+    async def pass_gate_again(self) -> None:
+        """As `pass_gate`, for a call that was cut off. The session may have become read-only since."""
+        if self._work.settings.approve == "none" and self.tool.risk != "read":
+            raise ToolError(approvals.READ_ONLY)
+        await self.pass_gate()
 
     async def approval(self) -> e.Question:
         """Returns the question to ask. Raises `ToolError` if the call is bound to fail, and as `RunClock.check`."""
@@ -84,16 +97,16 @@ class Execution:
         with _telemetry.tool_call(self.tool.name, self.call.request.id) as span:
             with self._work.clock.interruptible(by_drain=False):
                 result = await self._outcome()
-                result = _checked(result, await self._verify(_SETTLE_TIMEOUT))
+                result = checked(result, await self._verify(_SETTLE_TIMEOUT))
             span.error = "cancelled" if result is None else "tool_error" if result.is_error else None
         if result is None:
             result = ToolOutcome.of(await self._after_interruption())
-        return await self._entry(result, trio.current_time() - started)
+        return await self.entry(result, trio.current_time() - started)
 
     async def settle(self) -> e.ToolEnd | Literal["not_done", "unknown"]:
         """What became of a call that a dead server had started."""
         outcome = await self._settled(_SETTLE_TIMEOUT)
-        return await self._entry(outcome, 0) if isinstance(outcome, ToolResult) else outcome
+        return await self.entry(outcome, 0) if isinstance(outcome, ToolResult) else outcome
 
     async def _outcome(self) -> ToolOutcome:
         # A server that was frozen, and has lost the session meanwhile, is cancelled here, before the tool acts.
@@ -107,7 +120,7 @@ class Execution:
             log_failure(f"the tool {self.tool.name}", error)
             unknown = self.tool.risk != "read"
             text = f"{self.tool.name} failed with {type(error).__name__}: {error}"
-            return ToolOutcome(text + f"\n{_UNKNOWN}" * unknown, is_error=True, effect_unknown=unknown)
+            return ToolOutcome(text + f"\n{UNKNOWN}" * unknown, is_error=True, effect_unknown=unknown)
 
     async def _verify(self, timeout: float) -> Verification | None:
         problem = f"It gave no answer in {timeout:g} s."
@@ -125,7 +138,7 @@ class Execution:
             return outcome
         why = "the run was aborted" if self._work.run.aborting else "the run's time was up"
         unknown = outcome == "unknown" or self.may_have_acted or (self.tool.may_linger and self.tool.risk != "read")
-        effect = _UNKNOWN if unknown else "It changed nothing."
+        effect = UNKNOWN if unknown else "It changed nothing."
         return ToolOutcome(f"\n[Stopped because {why}. {effect}]", is_error=True, effect_unknown=unknown)
 
     async def _settled(self, timeout: float) -> ToolResult | Literal["not_done", "unknown"]:
@@ -133,7 +146,7 @@ class Execution:
             return "not_done"
         found = await self._verify(timeout)
         if found is not None and found.confirmed:
-            return ToolOutcome(f"The call was cut off, and its response is lost. {_finding(found)}", verification=found)
+            return confirmed_later(found)
         if found is not None and found.confirmed is False:
             return "not_done"
         try:
@@ -167,7 +180,7 @@ class Execution:
             result = replace(result, images=(), diff=None, verification=found)
         return replace(result, text=told.text, is_error=bool(told.is_error))
 
-    async def _entry(self, own: ToolResult, seconds: float) -> e.ToolEnd:
+    async def entry(self, own: ToolResult, seconds: float) -> e.ToolEnd:
         result = await self._filtered(ToolOutcome.of(own))
         await self._output.write(result.text)
         captured = await self._output.finish()
@@ -192,7 +205,7 @@ class Execution:
         )
 
 
-def _checked(result: ToolOutcome, found: Verification | None) -> ToolOutcome:
+def checked(result: ToolOutcome, found: Verification | None) -> ToolOutcome:
     """The model hears of a verification unless it only bears out what the tool said."""
     if found is None:
         return result
@@ -201,8 +214,12 @@ def _checked(result: ToolOutcome, found: Verification | None) -> ToolOutcome:
         return replace(result, text=f"{result.text}\n[{_finding(found)}]")
     if found.confirmed != result.is_error and not result.effect_unknown:
         return result
-    text = result.text.removesuffix(f"\n{_UNKNOWN}")
+    text = result.text.removesuffix(f"\n{UNKNOWN}")
     return replace(result, text=f"{text}\n[{_finding(found)}]", is_error=not found.confirmed, effect_unknown=False)
+
+
+def confirmed_later(found: Verification) -> ToolOutcome:
+    return ToolOutcome(f"The call was cut off, and its response is lost. {_finding(found)}", verification=found)
 
 
 def _finding(found: Verification) -> str:

@@ -65,6 +65,12 @@ class RecordedTools(Toolbox):
         for exchange in take.exchanges:
             self._waiting[call_key(exchange.call)].append(exchange)
 
+    def for_run(self, chosen: object, output: dict[str, Any] | None) -> Toolbox:
+        return self
+
+    def has(self, name: str) -> bool:
+        return name in self.tools
+
     def meant(self, name: str) -> str:
         return name if name in self.tools else super().meant(name)  # a recorded refusal is played as it was
 

@@ -74,20 +74,17 @@ class RunClock:
             finally:
                 del self._scopes[scope]
 
-    async def wait_for_answer(self, doze: Callable[[], Awaitable[None]] | None = None) -> None:
-        """Returns once no question is open. Raises as `check` does after an abort, or when the server stops.
+    async def wait(self, doze: Callable[[], Awaitable[None]] | None, seconds: float) -> None:
+        """Wait for the state's next change, with the run's time stopped. `doze` waits in place of the clock.
 
-        A run that could be taken up again from its journal gives `HostedSession.doze`, and may then leave memory.
+        Raises as `check` does after an abort, or when the server stops.
         """
-        run, since = self._state.current_run, trio.current_time()
-        self._waiting_since = since
+        if self._state.current_run.aborting or self.draining:
+            self.check()
+        since = self._waiting_since = trio.current_time()
         try:
-            self._update_scopes()
-            while run.question is not None:
-                if run.aborting or self.draining:
-                    self.check()
-                with self.interruptible(by_drain=True):
-                    await (doze or self._changed.wait)()
+            with self.interruptible(by_drain=True), trio.move_on_after(seconds):
+                await (doze or self._changed.wait)()
         finally:
             self._started += trio.current_time() - since
             self._waiting_since = None

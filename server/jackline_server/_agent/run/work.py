@@ -1,16 +1,22 @@
 """The parts that a step of a run works with."""
 
-from ..._hosting import Session
+import math
+
+from ..._hosting import HostedSession, Session
+from ..._world import now_ms
+from ..decisions import approvals
 from ..runtime import Runtime
 from ..settings import AgentSettings, in_force
 from ..state.agent_state import AgentState, RunState
+from ..tools.toolbox import Toolbox
 from ..transcript.live import Live
 from .clock import RunClock
+from .desk import Desk
 from .journal import RunJournal
 
 
 class Work:
-    """One for each open session. It decides and does nothing itself."""
+    """One for each open session."""
 
     def __init__(self, runtime: Runtime, session: Session, state: AgentState, live: Live) -> None:
         self.runtime = runtime
@@ -19,6 +25,8 @@ class Work:
         self.live = live
         self.journal = RunJournal(session, state)
         self.clock = RunClock(state, lambda: self.settings)
+        self.desk = Desk()
+        self._toolbox: tuple[tuple[object, ...], Toolbox] | None = None  # with what it was made from
         self._overrides: object = None  # the session's settings from which `_settings` was made
         self._settings = runtime.settings
 
@@ -32,3 +40,28 @@ class Work:
         if self._overrides is not self.state.settings:
             self._overrides, self._settings = self.state.settings, in_force(self.runtime.settings, self.state.settings)
         return self._settings
+
+    @property
+    def toolbox(self) -> Toolbox:
+        """The tools of the run under way."""
+        shared, chosen, output = self.runtime.toolbox, self.state.settings.get("tools"), self.run.output_schema
+        sources = shared.specs, chosen, output
+        if self._toolbox is None or any(old is not new for old, new in zip(self._toolbox[0], sources, strict=True)):
+            self._toolbox = sources, shared.for_run(chosen, output)
+        return self._toolbox[1]
+
+    async def wait_for_answer(self) -> None:
+        """Returns once no question is open. Raises as `RunClock.wait` does."""
+        while self.run.question is not None:
+            await self.wait_for_change(may_doze=False)
+
+    async def wait_for_change(self, *, may_doze: bool) -> None:
+        """A run that `may_doze` could be taken up again from its journal, so it need not stay in memory."""
+        asked, timeout = self.run.question, self.settings.question_timeout
+        if asked is None or asked.kind != "approval" or timeout is None:
+            await self.clock.wait(HostedSession.of(self.session).doze if may_doze else None, math.inf)
+        elif (left := timeout - (now_ms() - asked.time) / 1000) > 0 or self.run.aborting:
+            await self.clock.wait(None, max(left, 0.001))
+        else:
+            denial = approvals.unanswered(asked, timeout)
+            await self.journal.commit(lambda: [denial] if self.state.open_question is asked else [])

@@ -13,8 +13,10 @@ from msgspec import Struct, field
 from jackline_journal import _tokens as tokens
 from jackline_journal import entries as e
 from jackline_journal._transcript import Status
+from jackline_journal._words import FINAL_ANSWER
 
 from ..settings import usable_overrides
+from ..tools import final_answer
 from .cycles import REMEMBERED, is_looping
 from .written_calls import is_written_call
 
@@ -41,12 +43,22 @@ class OpenCall(Struct):
     intent: dict[str, Any] | None = None
     answer: e.Answer | None = None  # to its latest question
     approved: str | None = None  # the basis of the preview that a person answered, or else its text
+    offer: e.ToolOffer | None = None  # the latest, if a client is to run it
+    claim: str | None = None  # the id of the claim that has taken that offer
+    claimed_at: int = 0
+    claims: dict[str, e.ClientTask] = {}  # all that were made
 
 
 class RunState(Struct):
     id: str
     kind: str
     instructions: str
+    output_schema: dict[str, Any] | None = None
+    has_output: bool = False  # the model has given a valid typed result since the last message
+    output: Any = None
+    missed_outputs: int = 0  # answers that should have given it, and did not
+    output_fault: str = ""  # what was wrong with the last of those
+    awaits_client: bool = False  # a call has been on offer for a while
     usage: e.Usage = field(default_factory=tokens.nothing_used)  # failed attempts included
     tokens: int = 0  # with an estimate where the provider reported none
     worked_ms: int = 0  # in model calls and tools
@@ -75,11 +87,17 @@ class RunState(Struct):
     paused: bool = False  # by a server that stopped in good order
     resumes: int = 0  # how often it was taken up after a crash
 
+    @property
+    def waits(self) -> bool:
+        """For a person, or for a client that serves a tool."""
+        return self.question is not None or self.awaits_client
+
 
 class AgentState(Struct):
     settings: dict[str, Any] = {}  # the session's own; replaced on each change, never changed in place
     run: RunState | None = None
     queue: list[WaitingInput] = []
+    last_stop_reason: str | None = None
     inherited: bool = False  # the work in hand was copied from another session
     answers: int = 0
     usage: e.Usage = field(default_factory=tokens.nothing_used)
@@ -116,7 +134,8 @@ class AgentState(Struct):
 
     @property
     def status(self) -> Status:
-        return "waiting" if self.open_question else "running" if self.busy else "idle"
+        waits = self.run is not None and self.run.waits and not self.run.aborting
+        return "waiting" if waits else "running" if self.busy else "idle"
 
     def steering(self, run_id: str) -> list[WaitingInput]:
         return [waiting for waiting in self.queue if waiting.kind == "steer" and waiting.run_id == run_id]
@@ -132,13 +151,15 @@ class AgentState(Struct):
         match entry:
             case e.Config():
                 self.settings = self.settings | usable_overrides(entry.settings)
+                if "tools" in entry.settings:  # a name may now stand for another tool
+                    self.allowed_tools = []
             case e.Queued() if self.has_a_run(entry):
                 self.queue.append(
                     WaitingInput(entry.id, entry.input_id, entry.run_id or "", entry.kind, entry.text[:_PREVIEW])
                 )
             case e.RunStart() if entry.run_id:
                 self._dequeue(entry.run_id)
-                self.run = RunState(entry.run_id or "", entry.kind, entry.instructions)
+                self.run = RunState(entry.run_id or "", entry.kind, entry.instructions, entry.output_schema)
             case e.User():
                 self._dequeue(entry.input_id)
                 self.first_request = self.first_request or entry.id
@@ -155,7 +176,7 @@ class AgentState(Struct):
             case e.RunEnd():
                 self.queue = [waiting for waiting in self.queue if waiting.run_id != (entry.run_id or "")]
                 if self.run is not None and self.run.id == entry.run_id:
-                    self.run = None
+                    self.run, self.last_stop_reason = None, entry.stop_reason
                 self.inherited = self.inherited and self.busy
 
     def has_a_run(self, queued: e.Queued) -> bool:
@@ -206,6 +227,7 @@ def _advance(run: RunState, entry: e.AgentEntry, context_tokens: int) -> None:
     match entry:
         case e.User():
             run.finish, run.outcomes, run.warned_at = None, [], None
+            run.has_output, run.output, run.missed_outputs = False, None, 0
         case e.Draft():
             run.draft_id = entry.draft_id
             run.draft.append(entry.text)
@@ -222,13 +244,26 @@ def _advance(run: RunState, entry: e.AgentEntry, context_tokens: int) -> None:
         case e.Compaction():
             run.compacted_at, run.overflowed = run.turns, entry.trigger == "overflow"
         case e.Question():
-            run.question = entry
+            run.question, run.awaits_client = entry, False
         case e.Answer() if call is not None:
             if (asked := run.question) is not None and asked.kind == "approval":
                 call.approved = asked.basis or asked.preview
             run.question, call.answer = None, entry
         case e.ToolStart() if call is not None:
             call.started, call.intent, call.answer = True, None, None
+            call.offer = call.claim = None
+        case e.ToolOffer() if call is not None:
+            call.offer, call.claim = entry, None
+        case e.ToolClaim() if call is not None:
+            call.claim, call.claimed_at, call.claims[entry.claim_id] = entry.claim_id, entry.time, entry.task
+            run.awaits_client = False
+            if run.question is not None and run.question.call_id == entry.call_id:
+                run.question = None
+        case e.Notice(kind="no_client"):
+            run.awaits_client = any(each.offer is not None and each.claim is None for each in run.calls)
+        case e.Notice(kind="no_output"):
+            run.finish, run.output_fault = None, f"It did not call {FINAL_ANSWER}."
+            run.missed_outputs += 1
         case e.ToolIntent() if call is not None:
             call.intent = entry.intent
         case e.ToolEnd() if call is not None:
@@ -264,7 +299,9 @@ def _count_model_call(run: RunState, entry: e.ModelCall, context_tokens: int) ->
 
 def _close_call(run: RunState, call: OpenCall, entry: e.ToolEnd) -> None:
     run.calls.remove(call)
-    run.question, run.finish = None, None
+    run.question, run.finish, run.awaits_client = None, None, False
+    if run.output_schema is not None and entry.tool == FINAL_ANSWER:
+        return _take_output(run, run.output_schema, call, entry)
     run.calls_made += 1
     run.worked_ms += entry.latency_ms
     run.errors_in_a_row = run.errors_in_a_row + 1 if entry.is_error else 0
@@ -273,3 +310,10 @@ def _close_call(run: RunState, call: OpenCall, entry: e.ToolEnd) -> None:
     run.outcomes = [*run.outcomes[1 - REMEMBERED :], digest]
     if not is_looping(run.outcomes):
         run.warned_at = None
+
+
+def _take_output(run: RunState, schema: dict[str, Any], call: OpenCall, entry: e.ToolEnd) -> None:
+    if entry.is_error:
+        run.missed_outputs, run.output_fault = run.missed_outputs + 1, entry.text[:1000]
+    else:
+        run.has_output, run.output = True, final_answer.output_of(call.request.arguments, schema)

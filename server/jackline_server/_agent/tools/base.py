@@ -3,32 +3,22 @@
 import abc
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import trio
 
 from jackline_journal.entries import Image
+from jackline_protocol._functions import Risk as Risk
+from jackline_protocol._functions import ToolError as ToolError
+from jackline_protocol._functions import ToolResult as ToolResult
+from jackline_protocol._functions import Verification as Verification
 
 from .output import EXCERPT_BYTES, Output
-from .workspace import ToolError as ToolError
 from .workspace import Workspace
 
 ArgumentsT = TypeVar("ArgumentsT")
 
 MAX_PREVIEW = 1024 * 1024
-
-# How much harm a call can do. read: changes nothing. write: changes files in the workspace. execute: can do anything.
-Risk = Literal["read", "write", "execute"]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ToolContext:
-    """One call's view of its session."""
-
-    session_id: str
-    workspace: Path  # absolute, with symlinks resolved
-    idempotency_key: str  # the same each time this call is tried, across restarts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,23 +44,6 @@ class Preview(NamedTuple):
     basis: str
 
 
-@dataclass(frozen=True, slots=True)
-class ToolResult:
-    """What the model is told."""
-
-    text: str = ""
-    is_error: bool = field(default=False, kw_only=True)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Verification:
-    """What was read (`source`), what it said (`answer`), and whether the call took effect (None: cannot tell)."""
-
-    source: str
-    answer: str
-    confirmed: bool | None
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolOutcome(ToolResult):
     """A result with all that is recorded beside it. `text` is added to whatever the tool wrote to its output."""
@@ -93,6 +66,7 @@ class Tool(abc.ABC, Generic[ArgumentsT]):
     description: str
     arguments: type[ArgumentsT]  # a msgspec Struct: gives the schema and checks the model's arguments
     schema: dict[str, Any] | None = None  # instead, for a tool that checks its own arguments
+    wants_schema_checked: bool = False  # it has a `schema`, and yet leaves the check to the loop
     risk: Risk = "execute"
     repeatable: bool = False  # safe to run again after a crash
     may_linger: bool = False  # its work can go on after it is cancelled

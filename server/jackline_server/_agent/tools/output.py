@@ -43,7 +43,10 @@ class Output:
         *,
         excerpt_bytes: int = EXCERPT_BYTES,
         file_bytes: int = 64 * 1024 * 1024,
+        can_be_read: bool = True,
     ) -> None:
+        """The model is told of the file only if it `can_be_read` with one of its tools."""
+        self._can_be_read = can_be_read
         self._spool = spool
         self._on_text = on_text
         self._excerpt_bytes = excerpt_bytes
@@ -116,7 +119,7 @@ class Output:
             note += f" Saving it failed: {self._failure}."
         elif self._size > self._file_bytes:
             note += f" The file stops at its limit of {self._file_bytes:,} bytes (max_tool_file_bytes)."
-        if self._saved:
+        if self._saved and self._can_be_read:
             note += f" {kept} {self._spool} (page it with `read`, using offset and limit)."
         marker = printable(f"\n[... {note} ...]\n")
         half = max(0, self._excerpt_bytes - len(marker.encode())) // 2

@@ -22,6 +22,7 @@ class Pool(NamedTuple):
 
 FILE_THREADS = Pool("file threads", places=32, extra=2)  # few extra, since busy threads slow the event loop
 FUNCTION_THREADS = Pool("function threads", places=64, extra=32)
+SCHEMA_THREADS = Pool("schema threads", places=4, extra=0)
 SCANNERS = Pool("scanners", places=16, extra=1)
 
 

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
+from jackline_protocol._functions import ToolError as ToolError
+
 from .output import printable
 from .paths import as_a_shell_reads, lookalikes, looks_new, nearest_files, path_readings, real
 from .pools import FILE_THREADS, Pool, Share
@@ -22,10 +24,6 @@ from .processes import Program, command_environment
 T = TypeVar("T")
 
 _KINDS = {stat.S_IFDIR: "a directory", stat.S_IFIFO: "a FIFO (named pipe)", stat.S_IFSOCK: "a socket"}
-
-
-class ToolError(Exception):
-    """The call failed, and the message tells the model why and what to try."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from ..state.agent_state import AgentState
 from .clipping import clipped
 from .live import Live
 
-SHOWN = frozenset(e.ENTRY_TYPES) - {"draft", "preamble", "tool_intent", "context_trim"}
+SHOWN = frozenset(e.ENTRY_TYPES) - {"draft", "preamble", "tool_intent", "tool_offer", "tool_claim", "context_trim"}
 _RECENT_ENTRIES = 100
 _RECENT_BYTES = 384 * 1024
 
