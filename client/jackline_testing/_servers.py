@@ -26,6 +26,9 @@ def prepare(folder: Path, script: Script | None) -> str | None:
 
 def server_in(folder: Path, script: Script | None, **options: Any) -> Server:
     parts = {name: options.pop(name) for name in ("tools", "services", "hooks", "engine") if name in options}
+    if any(isinstance(each, str) for each in parts.get("tools", ())):  # then it is also the setting
+        options["tools"] = [each if isinstance(each, str) else each.name for each in parts["tools"]]
+        parts["tools"] = [each for each in parts["tools"] if not isinstance(each, str)]
     defaults: dict[str, Any] = {
         "listen": [str(folder / "s.sock")],
         "data": str(folder / "data"),
