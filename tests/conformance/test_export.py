@@ -26,7 +26,7 @@ def validator(exported, file, name=None):
 
 
 def test_the_schemas_are_valid_and_have_nothing_of_python(exported):
-    names = {"frames.jsonl", "deltas.jsonl", "messages.schema.json", "services.schema.json"}
+    names = {"frames.jsonl", "deltas.jsonl", "tool-script.jsonl", "messages.schema.json", "services.schema.json"}
     assert {path.name for path in exported.iterdir()} == names
     for path in exported.glob("*.json"):
         Draft202012Validator.check_schema(json.loads(path.read_text()))

@@ -1,5 +1,6 @@
 """The server cases against real servers, and against servers that are broken on purpose."""
 
+import json
 import re
 import sys
 from contextlib import asynccontextmanager, suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 import trio
 
+from jackline_conformance._export import vectors
 from jackline_conformance._results import Unreachable
 from jackline_conformance._server import CASES, run
 from jackline_conformance._server._bytes import raw
@@ -16,6 +18,7 @@ from jackline_protocol import FrameDecoder, ProtocolValidationError, decode_cbor
 from tests.support.servers import ServerProcess, running_server
 
 HELLO = {"type": "hello", "version": 8, "serverId": "11111111-1111-4111-8111-111111111111"}
+TOOL_SCRIPT = [json.loads(line) for line in vectors()["tool-script.jsonl"].splitlines()]
 
 
 async def judge(url, *prefixes, spawn=None, **options):
@@ -83,7 +86,7 @@ def test_cases_are_many_and_distinct_and_cite_real_rules():
 
 
 async def test_jackline_passes_every_case(folder):
-    server = ServerProcess(folder, "--probe")
+    server = ServerProcess(folder, "--probe", "--client-tool-lease", 4, script=TOOL_SCRIPT)
     results = await judge(server.url, spawn=server.command)
     assert failures(results) == {}
     assert {result.status for result in results} == {"passed"}
@@ -98,7 +101,7 @@ async def test_the_stock_pi_server_passes_every_must_that_applies(folder, peer):
     assert failures(results) == {}
     assert {(r.case.profile, r.status) for r in results} == {
         *((profile, "passed") for profile in ("core", "probe")),
-        *((profile, "skipped") for profile in ("jackline", "receipts", "restart")),
+        *((profile, "skipped") for profile in ("jackline", "receipts", "tools", "restart")),
     }
 
 

@@ -12,6 +12,7 @@ import trio
 from jackline_conformance._server import _ALL
 from jackline_conformance._server._runner import run_cases
 from jackline_conformance._server._target import ServerUnderTest
+from jackline_conformance._server._tools import NEEDS_SCRIPT
 from jackline_protocol._services import ACCESS, CONTROL, MANAGEMENT, PROBE, SESSIONS
 from jackline_server import StartError
 from tests.support.network import make_certificate, make_token
@@ -59,7 +60,7 @@ async def test_the_conformance_kit_passes_through_a_node_that_owns_nothing(two_n
         assert nodes.db.execute("SELECT count(*) FROM owners_seen").fetchone()[0] > 20
     failures = [f"{result.case.id}: {result.message}" for result in results if result.status == "failed"]
     assert not failures, "\n".join(failures)
-    assert {result.message for result in results if result.status == "skipped"} <= {"needs --spawn"}
+    assert {result.message for result in results if result.status == "skipped"} <= {"needs --spawn", NEEDS_SCRIPT}
     assert len(results) == len(cases)
 
 

@@ -6,9 +6,10 @@ import trio
 from jackline_conformance._server import _ALL
 from jackline_conformance._server._runner import run_cases
 from jackline_conformance._server._target import ServerUnderTest
+from jackline_conformance._server._tools import NEEDS_SCRIPT
 from tests.transports.helpers import SCHEMES
 
-CANNOT_APPLY = {"needs --spawn", "not a Unix socket", "this transport cannot be closed in one direction"}
+CANNOT_APPLY = {"needs --spawn", "not a Unix socket", "this transport cannot be closed in one direction", NEEDS_SCRIPT}
 
 
 async def test_the_server_kit_passes_over_every_transport(remote):

@@ -32,7 +32,7 @@ def passed_in_node(script, *arguments, **env):
 
 
 def test_the_vectors():
-    files = (ROOT / "protocol/jackline_conformance/vectors").glob("*.jsonl")
+    files = [ROOT / f"protocol/jackline_conformance/vectors/{name}.jsonl" for name in ("frames", "deltas")]
     assert passed_in_node("js_vectors.mjs") >= sum(len(file.read_bytes().splitlines()) for file in files) > 0
 
 

@@ -12,12 +12,13 @@ from ._requests import requests
 from ._runner import run_cases
 from ._sessions import sessions
 from ._target import ServerUnderTest
+from ._tools import tools
 
 __all__ = ["CASES", "run"]
 
-# The handshake is first because two of its cases wait for seconds.
-_GROUPS = (handshake, framing, cbor, schema, connection, requests, cancel, sessions, subscriptions, probe, receipts)
-_ALL = [case for group in (*_GROUPS, restart) for case in group.cases]
+# The handshake and the tools are first because some of their cases wait for seconds.
+_GROUPS = (handshake, tools, framing, cbor, schema, connection, requests, cancel, sessions, subscriptions, probe)
+_ALL = [case for group in (*_GROUPS, receipts, restart) for case in group.cases]
 CASES: list[CaseInfo] = [case.info for case in _ALL]
 
 

@@ -11,7 +11,7 @@ import trio
 
 from jackline_protocol import FrameDecoder, ProtocolValidationError, Replica, decode_cbor
 from jackline_protocol._codec import _FROM_SERVER, convert_tagged
-from jackline_protocol._services import ACCESS, CONTROL, MANAGEMENT, PROBE, RECEIPTS
+from jackline_protocol._services import ACCESS, CONTROL, MANAGEMENT, PROBE, RECEIPTS, TRANSCRIPT
 
 from .._equality import equal
 from ._bytes import CATALOGUE, HELLO, Raw, call, frame
@@ -292,7 +292,7 @@ class ProbedLink:
         return await self.ask(call(RECEIPTS, "resolve", id))
 
     async def watch(self, service: str = PROBE, name: str = "s") -> ReplicaWatch:
-        target = self.session if service == PROBE else None
+        target = self.session if service in (PROBE, TRANSCRIPT) else None
         snapshot = await self.ask(call(CONTROL, "subscribe", name, service, "singleton"), target)
         self.watches[name] = ReplicaWatch(name, snapshot)
         return self.watches[name]

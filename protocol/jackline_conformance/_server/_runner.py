@@ -6,7 +6,7 @@ from contextlib import suppress
 import trio
 
 from jackline_protocol import ProtocolValidationError
-from jackline_protocol._services import DIRECTORY, MANAGEMENT, PROBE, RECEIPTS, SESSIONS
+from jackline_protocol._services import DIRECTORY, MANAGEMENT, PROBE, RECEIPTS, SESSIONS, TOOLS
 
 from .._results import Result, Unreachable
 from ._bytes import CATALOGUE, call
@@ -20,7 +20,14 @@ KitReport = Callable[[Result], None]
 _AT_ONCE = 24
 _WAITS_PER_TRIAL = 6
 _REMOVALS_AT_ONCE = 32
-_SERVICES = {"sessions": MANAGEMENT, "directory": DIRECTORY, "receipts": RECEIPTS, "jackline": SESSIONS, "probe": PROBE}
+_SERVICES = {
+    "sessions": MANAGEMENT,
+    "directory": DIRECTORY,
+    "receipts": RECEIPTS,
+    "jackline": SESSIONS,
+    "probe": PROBE,
+    "tools": TOOLS,
+}
 # Cases read results as the rules shape them, so a result of another shape shows up as one of these.
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, ProtocolValidationError)
 

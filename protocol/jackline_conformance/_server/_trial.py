@@ -15,7 +15,7 @@ from ._target import ServerUnderTest
 
 DELIVERIES = ("whole", "bytes", "joined")
 # What a case can need. The first that it does need names its profile.
-_PROFILES = ("restart", "receipts", "jackline", "probe")
+_PROFILES = ("restart", "tools", "receipts", "jackline", "probe")
 _KEPT_LINES = 60
 
 Body = Callable[..., Awaitable[None]]

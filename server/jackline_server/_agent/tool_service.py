@@ -41,6 +41,8 @@ class ToolCalls(Service):
         if (call := client_calls.claimed_with(run, caller.principal, claim.claim_id)) is not None:
             if call.claim != claim.claim_id or (run is not None and run.question is not None):
                 return None  # it was taken for dead, and must not start now
+        elif claim.claim_id in self._work.state.latest_claims:
+            return None  # a late copy. Granted another call, it would give that one the first call's report.
         elif (call := client_calls.claimable(run, caller.principal, claim.tools, claim.busy)) is None:
             return None
         assert run is not None and call.offer is not None

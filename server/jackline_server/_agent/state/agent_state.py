@@ -22,6 +22,7 @@ from .written_calls import is_written_call
 
 _PREVIEW = 200
 _SEEN_FILES = 2000
+_LATEST_CLAIMS = 64
 
 
 class WaitingInput(Struct):
@@ -98,6 +99,7 @@ class AgentState(Struct):
     run: RunState | None = None
     queue: list[WaitingInput] = []
     last_stop_reason: str | None = None
+    latest_claims: list[str] = []  # their ids, which must not take another call
     inherited: bool = False  # the work in hand was copied from another session
     answers: int = 0
     usage: e.Usage = field(default_factory=tokens.nothing_used)
@@ -167,6 +169,8 @@ class AgentState(Struct):
                 self._dequeue(entry.input_id)
             case e.Answer(decision="allow_session") if entry.tool not in self.allowed_tools:
                 self.allowed_tools.append(entry.tool)
+            case e.ToolClaim():
+                self.latest_claims = [*self.latest_claims, entry.claim_id][-_LATEST_CLAIMS:]
             case e.ToolEnd():
                 self._see(entry.files)
             case e.Notice(kind="images_dropped"):
