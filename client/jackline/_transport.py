@@ -5,6 +5,7 @@ import socket
 import ssl
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.abc import ByteStream
@@ -14,6 +15,9 @@ from jackline_protocol._endpoint import Endpoint, is_network_url, parse_endpoint
 
 from ._errors import BadCertificate
 from ._sockets import connect_tcp, connect_unix
+
+if TYPE_CHECKING:
+    from websockets.proxy import Proxy
 
 Connector = Callable[[], Awaitable[ByteStream]]
 Address = str | os.PathLike[str] | Connector
@@ -27,7 +31,12 @@ def connector_for(address: Address, ca: Trust = None, *, must_be_private: bool =
         endpoint = parse_endpoint(address)
         if must_be_private:
             endpoint.require_privacy()
-        return partial(_connect, endpoint, tls_context(ca) if endpoint.secure else None)
+        proxy = None
+        if endpoint.websocket:
+            from ._proxy import proxy_for  # the other transports need not load its libraries
+
+            proxy = proxy_for(endpoint)
+        return partial(_connect, endpoint, tls_context(ca) if endpoint.secure else None, proxy)
     if isinstance(address, str):
         require_scheme(address)
     path = os.fspath(address).removeprefix("unix://")
@@ -55,8 +64,8 @@ def tls_context(ca: Trust) -> ssl.SSLContext:
         raise ValueError(f"cannot read the CA file {os.fspath(ca)}: {describe_failure(error)}") from None
 
 
-async def _connect(endpoint: Endpoint, tls: ssl.SSLContext | None) -> ByteStream:
-    stream = raw = await connect_tcp(endpoint.host, endpoint.port)
+async def _connect(endpoint: Endpoint, tls: ssl.SSLContext | None, proxy: "Proxy | None") -> ByteStream:
+    stream = raw = await (connect_tcp(endpoint.host, endpoint.port) if proxy is None else _tunnel(proxy, endpoint))
     try:
         if tls is not None:
             stream = await _secure(raw, endpoint.host, tls)
@@ -68,6 +77,26 @@ async def _connect(endpoint: Endpoint, tls: ssl.SSLContext | None) -> ByteStream
     except BaseException:
         await anyio.aclose_forcefully(raw)
         raise
+    return stream
+
+
+async def _tunnel(proxy: "Proxy", endpoint: Endpoint) -> ByteStream:
+    from ._proxy import open_tunnel
+
+    name = f"the proxy {proxy.host}:{proxy.port}"
+    try:
+        stream = raw = await connect_tcp(proxy.host, proxy.port)
+        try:
+            if proxy.scheme == "https":  # `ca` is for the server alone
+                stream = await _secure(raw, proxy.host, ssl.create_default_context())
+            await open_tunnel(stream, proxy, endpoint)
+        except BaseException:
+            await anyio.aclose_forcefully(raw)
+            raise
+    except BadCertificate:
+        raise BadCertificate(f"the certificate of {name} is not trusted. Name its CA in SSL_CERT_FILE") from None
+    except (OSError, anyio.BrokenResourceError) as error:
+        raise ConnectionError(f"{name} failed: {describe_failure(error)}") from None
     return stream
 
 

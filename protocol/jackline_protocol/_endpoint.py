@@ -26,13 +26,14 @@ class Endpoint:
         return self.scheme in ("ws", "wss")
 
     def require_privacy(self) -> None:
-        if not (self.secure or self._is_loopback()):
+        if not (self.secure or self.is_loopback):
             raise ValueError(
                 f"the token would travel to {self.host} in the clear: use tls:// or wss://. If the network is"
                 " encrypted already, as a VPN is, pass allow_cleartext=True (for the command, --allow-cleartext)"
             )
 
-    def _is_loopback(self) -> bool:
+    @property
+    def is_loopback(self) -> bool:
         try:
             return ipaddress.ip_address(self.host).is_loopback
         except ValueError:
