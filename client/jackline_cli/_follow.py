@@ -16,7 +16,7 @@ import jackline
 from jackline import events
 from jackline_journal import entries as e
 from jackline_journal._reading import read_entry, read_questions
-from jackline_journal._transcript import TranscriptState
+from jackline_journal._transcript import TranscriptState, waits_for_client
 
 from ._connecting import command_line, telling_resolutions
 from ._display.printer import Printer
@@ -56,9 +56,10 @@ class Follower:
     terminal: Terminal | None
     as_json: bool
     timeout: float
+    typed: bool = False  # the run gives a typed result, which stdout then holds in place of the text
 
     def __post_init__(self) -> None:
-        self._printer = Printer(streaming=not self.as_json)
+        self._printer = Printer(streaming=not (self.as_json or self.typed))
         self._printed: defaultdict[str, anyio.Event] = defaultdict(anyio.Event)  # by question id
         self._interrupted = anyio.Event()
 
@@ -109,6 +110,8 @@ class Follower:
                 return self._conclude(event.result)
             if skip_to is None:
                 self._printer.show(event)
+                if isinstance(event, events.Notice) and event.kind == "no_client":
+                    note(f"It goes on when such a client connects. Ctrl-C or `{self._command('abort')}` stops it.")
             if isinstance(event, events.Question):
                 self._printed[event.question_id].set()
                 skip_to = None if event.question_id == skip_to else skip_to
@@ -117,6 +120,8 @@ class Follower:
     def _conclude(self, result: jackline.RunResult) -> Exit:
         if self.as_json:
             self._print_result(result)
+        elif self.typed and result.stop_reason == "complete":
+            print_json(result.output)
         if result.stop_reason != "complete":
             untold = result.error not in (None, self._printer.last_notice)
             note(f"The run ended: {result.stop_reason}." + (f" {result.error}" if untold else ""))
@@ -125,17 +130,25 @@ class Follower:
     def _print_result(self, result: jackline.RunResult, **more: object) -> None:
         fields = msgspec.to_builtins(result)
         wanted = {name: fields[name] for name in ("runId", "stopReason", "text", "error", "usage")}
+        if self.typed:
+            wanted["output"] = result.output
         print_json({"sessionId": self.session.id, **wanted, **more})
 
     async def _attend(self, run: jackline.Run, transcript: jackline.Subscription) -> Exit:
         """Deal with this run's questions, and with those of a run that it is queued behind."""
-        told_of_queue = False
+        told_of_queue = was_held_up = False
         state: TranscriptState
         async for state in transcript:
             queued = any(item["runId"] == run.id and item["kind"] != "steer" for item in state["queue"])
             if queued and state["run"] and not told_of_queue:
                 told_of_queue = True
                 note("The session is busy, so the prompt waits its turn.")
+            is_held_up = queued and waits_for_client(state)
+            if is_held_up and not was_held_up:
+                note(
+                    f"The run ahead waits for a client that serves its tool. `{self._command('abort')}` stops that run."
+                )
+            was_held_up = is_held_up
             waiting = [question for question in read_questions(state) if queued or question.run_id == run.id]
             if waiting and not await first_of(
                 partial(self._put, run, waiting[0], state), partial(_until_closed, transcript, waiting[0])

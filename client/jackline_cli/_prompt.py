@@ -1,13 +1,17 @@
-"""The prompt, from the command's words and standard input."""
+"""The prompt, from the command's words and standard input, and the schema of its result."""
 
+import json
 import os
 import select
 import stat
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import click
 
+from jackline_protocol import ProtocolValidationError, encode_cbor
 from jackline_protocol._frames import MAX_FRAME_LENGTH
 from jackline_protocol._text import decode_saved_text
 
@@ -29,6 +33,41 @@ def read_prompt(words: Sequence[str]) -> str:
     if not text.strip():
         raise click.UsageError('there is no prompt. Write one, as in: jackline ask "Fix the failing test"')
     return text
+
+
+def read_schema(path: Path) -> dict[str, Any]:
+    """Whether the object is a valid JSON Schema is for the server to say."""
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(MAX_FRAME_LENGTH + 1)
+        if len(data) > MAX_FRAME_LENGTH:
+            raise ValueError("it is far too large for a schema")
+        schema = json.loads(decode_saved_text(data), object_pairs_hook=_with_unique_keys)
+        if not isinstance(schema, dict):
+            raise ValueError('a JSON Schema is an object, such as {"type": "string"}')
+        encode_cbor(schema)
+    except OSError as error:
+        problem = str(error.strerror)
+    except json.JSONDecodeError as error:
+        found = ascii(error.doc[error.pos]) if error.pos < len(error.doc) else "the end of the file"
+        problem = f"it is not JSON. {error.msg}: line {error.lineno}, column {error.colno}, has {found}"
+    except ProtocolValidationError as error:
+        problem = error.reason
+    except (ValueError, RecursionError) as error:
+        problem = str(error)
+    else:
+        return schema
+    raise Failure(f"cannot use the schema in {path}: {problem}", Exit.WRONG_USE)
+
+
+def _with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON keeps the last of two values, which would drop a constraint unseen."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"an object has the key {key!r} twice")
+        found[key] = value
+    return found
 
 
 def _read_stdin() -> str:

@@ -76,6 +76,11 @@ class TranscriptState(TranscriptSummary):
     tools: list[RunningTool]
 
 
+def waits_for_client(state: TranscriptState) -> bool:
+    """Whether the run under way has a call of a client's tool that no client takes."""
+    return state["status"] == "waiting" and not state["questions"]
+
+
 def unfinished_runs(state: TranscriptState) -> list[str]:
     """Returns the id of the run under way, and then those of the runs that wait their turn."""
     queued = [item["runId"] for item in state["queue"] if item["kind"] != "steer"]

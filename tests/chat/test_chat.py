@@ -5,6 +5,7 @@ import jackline.sync
 from jackline_testing import BlockingRelay, ServerThread
 from tests.chat.terminal import Terminal
 from tests.cli.user import call
+from tests.support.lent import TICKET, claim_and_go_silent, refund
 from tests.support.network import free_port, token_for
 
 NASTY = "\x1b]0;title\x07 \x1b[2J [site](http://example.com/a) &#x202e; <b>tag</b>"
@@ -162,3 +163,19 @@ def test_a_viewer_of_one_session_lands_in_it_and_is_not_asked_to_answer(user, fo
         user.env["JACKLINE_TOKEN"] = token_for(socket, role="viewer")
         with Terminal(user, "chat", "--server", url) as viewer:
             viewer.sees("cannot start a session", "--session")
+
+
+def test_a_tools_client_is_missing_then_silent_then_back(user):
+    script = [call("refund", order="A1"), call("final_answer", cents=5)]
+    with (
+        ServerThread(script, approve="all", client_tool_lease=0.5) as server,
+        jackline.sync.connect(server.url) as client,
+    ):
+        session = client.create_session("s", tools=[refund])
+        session.prompt("Go", output=TICKET)
+        with chat(user, server.url) as terminal:
+            terminal.sees("Waiting for a client", "client that serves refund", without=["Working"])
+            come_back = claim_and_go_silent(session)
+            terminal.sees("went silent", "d done", without=["Waiting for a client"])
+            come_back()
+            terminal.sees("is back", "Refunded late.", 'Result: {"cents": 5}', without=["d done"])

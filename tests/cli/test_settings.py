@@ -86,3 +86,18 @@ def test_a_mistyped_variable_gets_a_warning_and_a_foreign_one_none(load):
     variables = {"JACKLINE_MODLE": "x", "JACKLINE_TEST_LLAMA": "x", "JACKLINE_SERVER": "x"}
     (warning,) = load("", variables).warnings
     assert "JACKLINE_MODLE" in warning and "Did you mean JACKLINE_MODEL?" in warning
+
+
+@pytest.mark.parametrize(("text", "names"), [("read, bash,", ["read", "bash"]), ("none", []), ("all", None)])
+def test_tools_are_written_alike_in_a_flag_a_variable_and_the_file(load, text, names):
+    assert load('tools = ["edit"]', tools=(text, text)).settings.tools == names
+    assert load('tools = ["edit"]', {"JACKLINE_TOOLS": text}).settings.tools == names
+    assert load(f'tools = "{text}"').settings.tools == names
+
+
+def test_an_empty_list_of_tools_means_none_and_an_empty_flag_is_refused(load):
+    assert load("tools = []").settings.tools == []
+    with pytest.raises(Failure, match="--tools cannot be"):
+        load(tools=("",))
+    with pytest.raises(Failure, match="tools cannot be"):
+        load("tools = [1]")

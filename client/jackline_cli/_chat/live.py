@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from jackline_journal._reading import read_questions
-from jackline_journal._transcript import TranscriptState, UsageTotals
+from jackline_journal._transcript import TranscriptState, UsageTotals, waits_for_client
 
 from .._display.render import markdown, row, tool_output
 from .._terminal import one_line
@@ -42,11 +42,13 @@ def activity(state: TranscriptState, now: float, *, viewer: bool) -> Parts:
         return [row(_MENUS.get(read_questions(state)[0].kind, "The run waits for a person"), "bold magenta")]
     if not (run := state["run"]):
         return []
+    hint = "" if viewer else "  Esc aborts · type to steer"
+    if waits_for_client(state):
+        return [Text.assemble(("Waiting for a client that serves this tool", "bold magenta"), (hint, "dim"))]
     doing = "Summarising" if run["kind"] == "compact" else "Working"
     if retry := run.get("retry"):
         doing = f"Trying the model again ({one_line(retry['kind'])})"
     spinner = _SPINNER[int(now * 8) % len(_SPINNER)]
-    hint = "" if viewer else "  Esc aborts · type to steer"
     return [Text.assemble((f"{spinner} {doing}", "cyan"), (hint, "dim"))]
 
 

@@ -1,5 +1,7 @@
 """Turns a transcript into what is printed for good, with nothing twice. No I/O."""
 
+import json
+
 from rich.console import RenderableType
 from rich.text import Text
 
@@ -101,7 +103,7 @@ class Scrollback:
 
 def _ending(entry: e.RunEnd) -> Parts:
     if entry.stop_reason == "complete":
-        return []
+        return [] if entry.output is None else [plain(f"  Result: {json.dumps(entry.output, ensure_ascii=False)}")]
     if entry.stop_reason == "aborted":
         return [row("  Aborted.", "yellow")]
     return [plain(f"  The run ended: {entry.stop_reason}. {one_line(entry.error or '', 500)}", "red")]

@@ -62,7 +62,9 @@ def command(
         session = await client.session(session_id)
         async with await session.transcript() as transcript:
             question = _choose(read_questions(transcript.value), question_id, decision)
-        follower = Follower(client, session, server, Terminal.find(), as_json, timeout)
+        start = (await session.history(run_id=question.run_id, after=0, limit=1, whole=True)).entries[0]
+        typed = start.get("outputSchema") is not None
+        follower = Follower(client, session, server, Terminal.find(), as_json, timeout, typed=typed)
 
         async def send() -> jackline.Run:
             if decision is not None:

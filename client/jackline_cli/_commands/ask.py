@@ -3,6 +3,7 @@ import os
 import secrets
 import shlex
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -14,7 +15,8 @@ from .._display.questions import Terminal
 from .._exits import Exit, Failure
 from .._follow import Follower
 from .._local.background import warn_of_older_settings
-from .._prompt import read_prompt, uses_stdin
+from .._local.tool_names import read_tool_names
+from .._prompt import read_prompt, read_schema, uses_stdin
 from .._terminal import note
 
 _MAX_KEY_LENGTH = 200
@@ -32,6 +34,20 @@ _MAX_KEY_LENGTH = 200
     "--approve", type=click.Choice(["ask", "all", "none"]), help="For the session's tools that change things."
 )
 @click.option("--max-turns", metavar="N", type=click.IntRange(1), help="Model answers in each of the session's runs.")
+@click.option("--instructions", metavar="TEXT", help="The session's system prompt, in place of the coding one.")
+@click.option(
+    "--tools",
+    metavar="NAMES",
+    multiple=True,
+    envvar="JACKLINE_TOOLS",
+    help="The session's tools, as in read,search; or none, or all. Repeatable.",
+)
+@click.option(
+    "--output-schema",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Print a result that fits this JSON Schema.",
+)
 @timeout_option
 def command(
     words: tuple[str, ...],
@@ -40,6 +56,8 @@ def command(
     key: str | None,
     as_json: bool,
     detach: bool,
+    tools: tuple[str, ...],
+    output_schema: Path | None,
     timeout: float,
     **settings: Any,
 ) -> None:
@@ -57,9 +75,15 @@ def command(
     """
     if key and not (key.isascii() and len(key) <= _MAX_KEY_LENGTH):  # before a session is made for it
         raise click.UsageError(f"a key is at most {_MAX_KEY_LENGTH} ASCII characters")
+    schema = None if output_schema is None else read_schema(output_schema)
     text = read_prompt(words)
     terminal = Terminal.find(stdin_used=uses_stdin(words))
     settings = {name: value for name, value in settings.items() if value is not None}
+    if tools:
+        try:
+            settings["tools"] = read_tool_names(tools)
+        except ValueError as error:
+            raise click.UsageError(f"--tools or JACKLINE_TOOLS: {error}") from None
     workspace = None if server else current_folder()
     if key and not session_id:
         session_id = "key-" + hashlib.sha256(key.encode()).hexdigest()[:16]  # so that a repeat finds its session
@@ -70,12 +94,12 @@ def command(
             warn_of_older_settings()
         with telling_resolutions(client, "setting up the session"):
             session = await open_or_create(client, session_id, workspace, settings)
-        follower = Follower(client, session, server, terminal, as_json, timeout)
+        follower = Follower(client, session, server, terminal, as_json, timeout, typed=schema is not None)
 
         async def send() -> jackline.Run:
             try:
                 with telling_resolutions(client, "the prompt"):
-                    run = await session.prompt(text, key=key)
+                    run = await session.prompt(text, key=key, output=schema)
             except (jackline.ServerError, ValueError):
                 if session_id is None:  # nobody knows of it, and it is empty
                     with suppress(jackline.JacklineError):

@@ -29,6 +29,7 @@ _EVERYDAY = (
     "listen", "tls_cert", "tls_key", "behind_proxy", "origin", "data", "database", "workspace", "allow_workspace",
     "model", "base_url", "agent", "context_window", "thinking", "approve", "ask_human", "max_turns", "stall_timeout",
     "mcp_config", "log_format", "metrics_port", "otlp_endpoint", "probe",
+    "instructions", "tools",
 )  # fmt: skip
 # The name of a flag's value, by the last word of the setting's name.
 _VALUES = {
@@ -43,6 +44,7 @@ _VALUES = {
     "BYTES": ("bytes",),
     "DOLLARS": ("cost",),
     "SHARE": ("at",),
+    "NAMES": ("tools",),
 }
 
 

@@ -21,6 +21,7 @@ from jackline_server import Settings
 
 from .._exits import Exit, Failure
 from . import places
+from .tool_names import read_tool_names
 
 _PATHS = ("data", "workspace", "allow_workspace", "tls_cert", "tls_key", "node_ca", "mcp_config")
 _OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER", "JACKLINE_TOKEN", "JACKLINE_CA", "JACKLINE_ALLOW_CLEARTEXT")
@@ -188,7 +189,9 @@ def _convert(given: _Given) -> Any:
     if isinstance(setting.kind, inspect.BoolType) and isinstance(value, str):
         value = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
     try:
-        if isinstance(value, list):
+        if setting.name == "tools":
+            value = read_tool_names(msgspec.convert(value, list[str]))
+        elif isinstance(value, list):
             value = [_anchor(setting.name, item, given.folder) for item in value]
         else:
             value = _anchor(setting.name, value, given.folder)

@@ -39,7 +39,9 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     instructions: Annotated[_Instructions | None, about("The model's system prompt, in place of the coding one.")] = (
         None
     )
-    tools: Annotated[list[str] | None, about("A tool that the model gets, by name (default: all).")] = None
+    tools: Annotated[
+        list[str] | None, about("The tools that the model gets, as in read,search; or none (default: all).")
+    ] = None
     question_timeout: Annotated[Seconds | None, about("Seconds after which an approval is denied.")] = None
     client_tool_timeout: Annotated[Seconds, about("Seconds that a call of a client's tool may take.")] = 300.0
     client_tool_lease: Annotated[Seconds, about("Seconds of silence after which a tool's client counts as dead.")] = (
