@@ -22,7 +22,7 @@ from jackline_testing._servers import prepare, running
 from ._journal import pages
 
 _LIMITS = ("maxTurns", "maxRetries", "maxToolCalls", "maxToolErrors", "maxTotalTokens")
-_FOR_A_MODEL = ("maxCost", "maxTime", "maxOutputTokens", "thinking", "compactAt", "pinned", "askHuman")
+_FOR_A_MODEL = ("maxCost", "maxTime", "maxOutputTokens", "thinking", "compactAt", "pinned", "askHuman", "instructions")
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,8 @@ def _copy(source: Path, copy: Path) -> None:
 
 async def _play(session: jackline.Session, take: Take) -> str | None:
     prompt = {"text": take.prompt.text, "images": msgspec.to_builtins(take.prompt.images)}
+    if take.output_schema is not None:
+        prompt["outputSchema"] = take.output_schema
     run_id = (await session.call(AGENT, "prompt", prompt))["runId"]
     answered = set()
     async with await session.transcript() as transcript:
@@ -129,6 +131,7 @@ def _compare(recorded: Take, played: Take, error: str | None, moved: tuple[str, 
         "turns": len(played.turns),
         "toolCalls": len(played.exchanges),
         "text": played.answer,
+        **({} if recorded.output_schema is None else {"output": played.output}),
         "differences": differences,
     }
 

@@ -56,6 +56,10 @@ def _stall(call: Step | None, upcoming: Step, quiet_ms: int) -> Finding:
     if call.question and not call.decision:
         check = "The open question: `jackline answer` shows it."
         found = finding("silent_stall", call, f"{evidence} a person ({call.question}).", layer="session", check=check)
+    elif call.client == "offered":
+        check = "Whether the program that serves the tool is connected, as the principal that declared it."
+        waits = f"{evidence} a client that serves {call.tool}."
+        found = finding("silent_stall", call, waits, layer="session", check=check)
     else:
         check = "Whether the tool waits for input, a lock or the network."
         found = finding("silent_stall", call, f"{evidence} {call.tool}.", layer="tool", check=check)

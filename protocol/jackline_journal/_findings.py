@@ -16,6 +16,7 @@ _CLASSES: dict[str, tuple[Layer, bool, str]] = {  # the layer, whether a retry c
     "tool_failure": ("tool", False, "Run the tool by hand with this step's input."),
     "repeated_decision": ("loop", False, "Whether the first result tells the model what to do instead."),
     "unsupported_decision": ("loop", True, "What the model saw at this turn, against what it decided."),
+    "invalid_output": ("loop", True, "What `final_answer` was refused for, against the schema and the prompt."),
     "control_state": ("tool", False, "The real state, at its source. Then give the tool a `verify` function."),
     "propagation": ("loop", False, "Whether this later effect must be undone."),
     "context_degradation": ("session", False, "The summary and context_window. Pin what must not be forgotten."),

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from . import entries as e
 from ._trace import Tracer
+from ._words import FINAL_ANSWER
 
 RECORDING_ENDS = "The recording ends here."
 
@@ -31,11 +32,22 @@ class Take(Struct):
     prompt: e.User
     settings: dict[str, Any]
     tools: list[dict[str, Any]]
+    output_schema: dict[str, Any] | None = None
+    client_tools: set[str] = set()  # the names that stood for a client's tool, even if a built-in one has the same
     turns: list[dict[str, Any]] = []
     failures: list[dict[str, Any]] = []  # the failed attempts since the last answer
     exchanges: list[RecordedCall] = []
     answer: str = ""
     stop_reason: str | None = None  # None when the recording is cut before the end
+    output: Any = None  # the run's typed result, in its last take
+
+    @property
+    def is_answered(self) -> bool:
+        """Whether the last turn was a final answer, in words or as a typed result."""
+        if not self.turns or "toolCalls" not in self.turns[-1]:
+            return bool(self.turns) and self.output_schema is None
+        results = [each.result for each in self.exchanges if each.call.name == FINAL_ANSWER]
+        return self.output_schema is not None and any(result and not result.is_error for result in results)
 
     def script(self) -> list[dict[str, Any]]:
         if not self.failures:
@@ -53,6 +65,7 @@ class Recorder:
         self._cut = False
         self.settings: dict[str, Any] = {}
         self._tools: list[dict[str, Any]] = []
+        self._output_schema: dict[str, Any] | None = None
         self._open: dict[str, RecordedCall] = {}
 
     def feed(self, entries: Iterable[e.AgentEntry]) -> None:
@@ -63,6 +76,8 @@ class Recorder:
                 self.settings = self.settings | entry.settings
             elif isinstance(entry, e.Preamble):
                 self._tools = entry.tools
+            elif isinstance(entry, e.RunStart):
+                self._output_schema = entry.output_schema
             if self._run_id in (None, entry.run_id):
                 self._keep(entry, first)
 
@@ -71,11 +86,12 @@ class Recorder:
 
     def _keep(self, entry: e.AgentEntry, step: int) -> None:
         take = self.takes[-1] if self.takes and self.takes[-1].run_id == entry.run_id else None
-        if isinstance(entry, e.User) and (take is None or (take.turns and "toolCalls" not in take.turns[-1])):
+        if isinstance(entry, e.User) and (take is None or take.is_answered):
             if self._wanted(step):
                 if take is not None:
                     take.stop_reason = "complete"
-                self.takes.append(Take(entry.run_id, entry, self.settings, self._tools))
+                declared = {tool["name"] for tool in self.settings.get("tools") or () if isinstance(tool, dict)}
+                self.takes.append(Take(entry.run_id, entry, self.settings, self._tools, self._output_schema, declared))
             return
         if take is None:
             return
@@ -95,10 +111,12 @@ class Recorder:
                 take.failures, take.answer = [], entry.text
             case e.ToolStart() if entry.call_id in self._open:
                 self._open[entry.call_id].started = True
+            case e.ToolOffer() if entry.call_id in self._open:  # an imported session has lost its declarations
+                take.client_tools.add(self._open[entry.call_id].call.name)
             case e.ToolEnd() if entry.call_id in self._open:
                 self._open.pop(entry.call_id).result = entry
             case e.RunEnd() if not self._cut:
-                take.stop_reason = entry.stop_reason
+                take.stop_reason, take.output = entry.stop_reason, entry.output
 
     def script(self) -> list[dict[str, Any]]:
         """An earlier run's last failures are left out: a script would fail there for ever, and never go on."""

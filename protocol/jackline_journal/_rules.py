@@ -8,7 +8,7 @@ import msgspec
 
 from ._findings import Finding, finding, quote
 from ._trace import Step
-from ._words import ASK_HUMAN, NOBODY_TO_ASK
+from ._words import ASK_HUMAN, FINAL_ANSWER, NO_VALID_OUTPUT, NOBODY_TO_ASK
 
 T = TypeVar("T")
 
@@ -65,7 +65,9 @@ def _call(step: Step) -> tuple[str | None, str | None]:
 class Rule:
     def see(self, step: Step) -> Iterator[Finding]:
         """Called with each step of the run."""
-        return self.see_result(step) if step.result_entry else iter(())
+        # The server answers `final_answer` itself. Its "Accepted." is no tool's claim, and its refusal no tool's fault.
+        gives_output = step.tool == FINAL_ANSWER and step.started_at is None
+        return self.see_result(step) if step.result_entry and not gives_output else iter(())
 
     def see_result(self, step: Step) -> Iterator[Finding]:
         return iter(())
@@ -106,6 +108,8 @@ class Ending(Rule):
             yield finding("interrupted", step, evidence)
         elif reason == "length" or step.finish == "refused":
             yield finding("answer_cut_short", step, evidence)
+        elif (step.error or "").startswith(NO_VALID_OUTPUT):
+            yield finding("invalid_output", step, evidence)
         elif reason == "timeout" or (step.kind == "answer" and not step.text.strip()):
             yield finding("silent_stall", first, evidence)
         elif step.finish == "overflow" or (step.error or "").startswith("The summary"):

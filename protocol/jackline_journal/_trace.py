@@ -36,6 +36,7 @@ class Step(e.Record, kw_only=True):
     malformed: str | None = None
     question: str | None = None  # the kind of question that a person was asked
     decision: str | None = None
+    client: Literal["offered", "claimed"] | None = None  # how far the call of a client's tool got
     started_at: int | None = None
     ended_at: int | None = None
     result_entry: int | None = None
@@ -96,10 +97,10 @@ class Tracer:
             case e.User():
                 self._said.append(entry.text)
             case e.Notice():
-                (self._held[-1].notices if self._held else self._notices)[entry.kind] = entry.text
+                self._notices_for(entry)[entry.kind] = entry.text
                 if entry.kind in ("images_dropped", "images_left_out"):
                     self._rewritten = "the first message with an image, since images were dropped"
-            case e.ToolStart() | e.ToolEnd() | e.Question() | e.Answer():
+            case e.ToolStart() | e.ToolOffer() | e.ToolClaim() | e.ToolEnd() | e.Question() | e.Answer():
                 self._progress(entry)
         return []
 
@@ -112,6 +113,14 @@ class Tracer:
         """Stands for the step that the run under way has yet to record."""
         number, turn = self._count + 1, self._turns + 1
         return Step(number=number, kind="answer", run_id=self._open_run, turn=turn, entry=0, time=self._last_time)
+
+    def _notices_for(self, notice: e.Notice) -> dict[str, str]:
+        """A notice about a client is about the first call that has no result, and any other about the latest step."""
+        if notice.kind in ("no_client", "client_lost", "client_back"):
+            for step in self._held:
+                if step.client and not step.result_entry:
+                    return step.notices
+        return self._held[-1].notices if self._held else self._notices
 
     def _step(self, kind: Any, entry: e.Entry) -> Step:
         self._count += 1
@@ -166,13 +175,19 @@ class Tracer:
                 return "the thinking setting"
         return self._rewritten
 
-    def _progress(self, entry: e.ToolStart | e.ToolEnd | e.Question | e.Answer) -> None:
+    def _progress(self, entry: e.ToolStart | e.ToolOffer | e.ToolClaim | e.ToolEnd | e.Question | e.Answer) -> None:
         if not (waiting := self._calls.get(entry.call_id)):
             return
         step = waiting[0]
         match entry:
             case e.ToolStart():
                 step.started_at = entry.time
+            case e.ToolOffer():
+                step.client = "offered"
+            case e.ToolClaim():
+                step.client = "claimed"
+                if step.decision is None:  # a client that comes back closes the question of its call
+                    step.question = None
             case e.Question():
                 step.question, step.decision = entry.kind, None
             case e.Answer():

@@ -2,4 +2,5 @@
 
 ASK_HUMAN = "ask_human"
 FINAL_ANSWER = "final_answer"
+NO_VALID_OUTPUT = "The model gave no valid output"
 NOBODY_TO_ASK = "Nobody answers ask_human in this session. Decide for yourself, or end by saying what you need."

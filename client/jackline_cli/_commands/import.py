@@ -95,10 +95,24 @@ def _prepare(file: Any, spool: IO[bytes], warnings: list[str]) -> tuple[dict[str
         raise BadLine(number, "the header that starts an export of Jackline or a session file of Pi is missing")
     read = _export.entries if head["type"] == _export.TYPE else pi.entries
     count = 0
-    for part in _parts(read(first, lines, warnings.append)):
+    for part in _parts(_warning_of_tools(read(first, lines, warnings.append), warnings)):
         pickle.dump(part, spool)
         count += 1
     return head, count
+
+
+def _warning_of_tools(lines: Iterator[Line], warnings: list[str]) -> Iterator[Line]:
+    """The setting is not applied, since a file could call any tool harmless. So a session may gain the shell."""
+    chosen = None
+    for line in lines:
+        if line[1].get("type") == "config" and isinstance(settings := line[1].get("settings"), dict):
+            chosen = settings.get("tools", chosen)
+        yield line
+    if chosen is not None:
+        warnings.append(
+            "The session's list of tools is not imported: it now has all of this server's, and none of a client's. "
+            "Set `tools` before you go on in it."
+        )
 
 
 def _parts(lines: Iterator[Line]) -> Iterator[list[Line]]:

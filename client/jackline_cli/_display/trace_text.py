@@ -43,7 +43,9 @@ def _action(step: Step) -> str:
         arguments = one_line(step.malformed or json.dumps(step.input, ensure_ascii=False), 50)
         status = "UNKNOWN EFFECT" if step.effect_unknown else "ERROR" if step.is_error else "ok"
         result = f"{status}, {step.output_size:,} B: {one_line(step.output, 40)}"
-        waiting = "waits for a person" if step.question and not step.decision else "no result yet"
+        waiting = {"offered": "waits for a client", "claimed": "runs in a client", None: "no result yet"}[step.client]
+        if step.question and not step.decision:
+            waiting = "waits for a person"
         return f"{one_line(step.tool or '', 40)} {arguments} -> {result if step.result_entry else waiting}"
     if step.kind == "failed_attempt":
         return f"FAILED ATTEMPT ({step.finish}): {one_line(step.error or '', 80)}"

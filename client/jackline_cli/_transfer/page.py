@@ -28,7 +28,7 @@ pre, summary { font: .85rem/1.45 ui-monospace, monospace }
 details { border-left: 3px solid var(--line); padding-left: .7rem; margin: .4rem 0 }
 summary { cursor: pointer } img { max-width: 100% }
 """
-_HIDDEN = ("draft", "tool_start", "tool_intent")  # other entries repeat what they say
+_HIDDEN = ("draft", "tool_start", "tool_intent", "tool_offer")  # other entries repeat what they say
 _STAMP = ("type", "id", "time", "runId")
 END = "</main></body></html>\n"
 
@@ -80,15 +80,26 @@ def _parts(entry: e.AgentEntry | None) -> tuple[str, str, bool] | None:
         case e.Question():
             return f"Waits for a person: {entry.kind}", _prose(entry.text), False
         case e.Answer():
-            return f"A person answered: {entry.decision}", _prose(entry.text), False
+            who = "Nobody answered in time" if entry.by == "(server)" else "A person answered"
+            return f"{who}: {entry.decision}", _prose(entry.text), False
+        case e.ToolClaim():
+            return f"A client took the call, to {entry.task} it", "", False
         case e.Compaction():
             return "Compaction", _folded(entry.text, entry.text), False
         case e.Notice() | e.Fork():
             return "Note", _prose(entry.text), False
         case e.RunStart():
-            return "Run started", _prose(entry.instructions), False
+            schema = (
+                "" if entry.output_schema is None else _folded("Schema of the result", _json(entry.output_schema, 2))
+            )
+            return "Run started", _prose(entry.instructions) + schema, False
         case e.RunEnd():
-            return f"Run ended: {entry.stop_reason}", _prose(entry.error or ""), entry.stop_reason != "complete"
+            output = "" if entry.output is None else f"<pre>\n{_text(_json(entry.output, 2))}</pre>"
+            return (
+                f"Run ended: {entry.stop_reason}",
+                _prose(entry.error or "") + output,
+                entry.stop_reason != "complete",
+            )
     return None
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from jackline_journal import entries as e
-from jackline_journal._words import FINAL_ANSWER
+from jackline_journal._words import FINAL_ANSWER, NO_VALID_OUTPUT
 from jackline_protocol._text import clean_text
 
 from ..models.base import ModelError
@@ -107,7 +107,7 @@ def _for_typed_result(run: RunState) -> Stop | e.Notice | None:
     if run.finish is not None:
         missed, fault = missed + 1, f"It did not call {FINAL_ANSWER}."
     if missed >= _OUTPUT_TRIES:
-        return Stop("error", f"The model gave no valid output in {_OUTPUT_TRIES} tries. {fault}")
+        return Stop("error", f"{NO_VALID_OUTPUT} in {_OUTPUT_TRIES} tries. {fault}")
     return None if run.finish is None else e.Notice(kind="no_output", text=_NO_OUTPUT_WARNING, to_model=True)
 
 

@@ -56,9 +56,11 @@ class RecordedTools(Toolbox):
     def __init__(self, take: Take, *, live: bool, allow_new: bool, moved: tuple[str, str]) -> None:
         super().__init__([])
         self._builtin = Toolbox([])
-        self._live = dict(self.tools) if live else {}
+        if take.tools or take.settings.get("tools") == []:  # else the recording does not say which it had
+            self.specs = [ToolSpec(**tool) for tool in take.tools]
+        self._built_in = ({spec.name for spec in self.specs} & self.tools.keys()) - take.client_tools
+        self._live = {name: self.tools[name] for name in self._built_in if live}
         self._allow_new, self._moved = allow_new, moved
-        self.specs = [ToolSpec(**tool) for tool in take.tools] or self.specs
         names = [spec.name for spec in self.specs] + [exchange.call.name for exchange in take.exchanges]
         self.tools = {name: _Playback(name) for name in names} | self._live
         self._waiting: dict[str, deque[RecordedCall]] = defaultdict(deque)
@@ -70,6 +72,9 @@ class RecordedTools(Toolbox):
 
     def has(self, name: str) -> bool:
         return name in self.tools
+
+    def has_builtin(self, name: str | None = None) -> bool:
+        return bool(self._built_in) if name is None else name in self._built_in
 
     def meant(self, name: str) -> str:
         return name if name in self.tools else super().meant(name)  # a recorded refusal is played as it was

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 _MAX_BYTES = 20 * 1024
-_FREE_FORM = ("arguments", "files", "settings")
+_FREE_FORM = ("arguments", "files", "settings", "notApplied", "output", "outputSchema")
 _FOR_THE_VENDOR = ("blocks", "route", "refusal")  # only whole entries have these
 _WITH_IMAGES = ("user", "queued", "tool_result")
 _ATTEMPTS = ((16_000, 200), (4000, 100), (500, 20), (100, 5))  # characters in a text, and items in a list
@@ -35,7 +35,9 @@ def _shorten(value: Any, characters: int, items: int) -> Any:
     if isinstance(value, dict):
         last_resort = (characters, items) == _ATTEMPTS[-1]
         return {
-            key: {} if last_resort and key in _FREE_FORM else _shorten(item, characters, items)
+            key: {}
+            if last_resort and key in _FREE_FORM and isinstance(item, dict | list)
+            else _shorten(item, characters, items)
             for key, item in value.items()
         }
     return value
