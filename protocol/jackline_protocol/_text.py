@@ -14,6 +14,11 @@ def clean_text(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
+def storable_text(text: str) -> str:
+    """Returns `text` with stand-ins for lone surrogates and NUL, which the wire or a store would refuse."""
+    return clean_text(text).replace("\0", "\N{SYMBOL FOR NULL}")
+
+
 def byte_order_mark(start: bytes) -> tuple[bytes, str]:
     """Returns the mark that a file starts with and the encoding that it announces; without one, b"" and UTF-8."""
     return next((each for each in _MARKS.items() if start.startswith(each[0])), (b"", "utf-8"))

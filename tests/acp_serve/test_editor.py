@@ -3,6 +3,7 @@
 import jackline.sync
 from tests.acp_serve.editor import Editor
 from tests.cli.user import STALLS, call
+from tests.support.lent import claim_and_go_silent, refund
 from tests.support.pictures import picture
 from tests.support.servers import ServerProcess
 
@@ -141,3 +142,66 @@ def test_each_hunk_is_a_diff_and_a_diff_cut_short_is_text():
     assert hunks == [("/w/f", "a\n-- b\n", "a\n@@ c\n"), ("/w/f", "y", "z\n")]
     (cut,) = changes(diff + "\n[... the rest of the diff is not shown ...]\n", "/w")
     assert "not shown" in cut.content.text
+
+
+def test_only_the_models_own_refusal_is_a_refusal(user, folder):
+    script = [{"text": "No.", "finish": "refused"}, {"failures": [{"kind": "blocked", "message": "No credit"}]}]
+    with ServerProcess(folder, script=script) as server:
+        editor = Editor(user, "--server", server.url)
+        editor.new()
+        assert editor.turn("Go") == "refusal"
+        editor.prompt("Something else")
+        assert "No credit" in editor.response()["error"]["message"]
+        editor.quit()
+
+
+def test_a_load_during_a_run_shows_all_that_is_stored_in_order_before_it_answers(user, folder):
+    script = [
+        call("ask_human", question="Which colour?") | {"thinking": "Hm.", "text": "One."},
+        call("ask_human", question="Which size?") | {"text": "Two."},
+        {"thinking": "Ah.", "text": "Three."},
+        {"text": "Four."},
+    ]
+
+    def story():
+        words = ("user_message_chunk", "agent_message_chunk", "agent_thought_chunk")
+        told = [each.get("title") or each["content"]["text"] for each in editor.updates("tool_call", *words)]
+        return "".join(told)
+
+    with ServerProcess(folder, script=script) as server, jackline.sync.connect(server.url) as client:
+        session = client.create_session("s")
+        run = session.prompt("Go.")
+        questions = (event for event in run.events() if isinstance(event, jackline.events.Question))
+        first = next(questions)
+        run.steer("Steer.")
+        session.answer(first.question_id, "reply", "Blue")
+        next(questions)
+        session.prompt("Next.")
+
+        editor = Editor(user, "--server", server.url, elicitation={"form": {}})
+        editor.load("s")
+        so_far = "Go.Hm.One.ask_human Which colour?Steer.Two.ask_human Which size?"
+        assert story() == so_far
+        form = editor.asked("elicitation/create")
+        editor.send(id=form["id"], result={"action": "accept", "content": {"answer": "Large"}})
+        editor.until_text("Four.")
+        assert story() == so_far + "Ah.Three.Next.Four."
+        assert [each["status"] for each in editor.calls()] == ["completed", "completed"]
+        editor.quit()
+
+
+def test_a_verdicts_form_is_taken_back_when_the_tools_client_returns(user, folder):
+    script = [call("refund", order="A1"), STALLS]
+    with ServerProcess(folder, "--approve", "all", "--client-tool-lease", 0.5, script=script) as server:
+        with jackline.sync.connect(server.url) as client:
+            session = client.create_session("s", tools=[refund])
+            session.prompt("Go")
+            editor = Editor(user, "--server", server.url, elicitation={"form": {}})
+            editor.load("s")
+            come_back = claim_and_go_silent(session)
+            form = editor.asked("elicitation/create")
+            come_back()
+            assert editor.asked("$/cancel_request")["params"] == {"requestId": form["id"]}
+        editor.until_text("Half an")
+        assert [each["status"] for each in editor.calls()] == ["completed"]
+        editor.quit()

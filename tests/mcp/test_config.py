@@ -7,8 +7,9 @@ import pytest
 
 from jackline_cli._local.settings import load_settings
 from jackline_protocol import encode_cbor
+from jackline_protocol._mcp import parameters, tool_name
 from jackline_server import Server, Settings, StartError
-from jackline_server._agent.mcp import config, naming
+from jackline_server._agent.mcp import config
 
 
 def one(**entry):
@@ -53,11 +54,11 @@ def test_the_settings_file_lists_servers_beside_another_programs_file(folder):
 
 def test_names_fit_the_vendors_limits_and_stay_apart():
     tools = ["a.b", "a_b", "a/b", "é", "x" * 99 + "1", "x" * 99 + "2", "b__c", "c"]
-    names = {naming.tool_name(server, tool) for server in ("a", "a__b", "s" * 99, "日本") for tool in tools}
+    names = {tool_name(server, tool) for server in ("a", "a__b", "s" * 99, "日本") for tool in tools}
     assert len(names) == 4 * len(tools) and all(re.fullmatch(r"mcp__[A-Za-z0-9_-]{1,59}", name) for name in names)
 
 
 def test_a_schema_becomes_a_plain_object_that_can_be_stored():
-    schema = naming.parameters({"anyOf": [{"properties": {"n": {"maximum": 2**64}}}, {"properties": {"s": {}}}]})
+    schema = parameters({"anyOf": [{"properties": {"n": {"maximum": 2**64}}}, {"properties": {"s": {}}}]})
     assert schema == {"type": "object", "properties": {"n": {"maximum": 2**53 - 1}, "s": {}}}
     assert encode_cbor(schema)

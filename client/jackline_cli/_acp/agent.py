@@ -67,7 +67,8 @@ class _EditorAgent:
                 if self._server is None or error.code != "service_invalid_value":
                     raise
                 session = await self._client.create_session(**self._settings)  # it lacks that folder, or forbids it
-            await self._open(session, cwd, mcp_servers)
+            conversation = await self._open(session, cwd)
+            await conversation.lent.open(mcp_servers or [], cwd, None, self._tasks)
         return schema.NewSessionResponse(session_id=session.id)
 
     async def load_session(
@@ -76,9 +77,11 @@ class _EditorAgent:
         with self._explaining():
             if earlier := self._conversations.pop(session_id, None):
                 await earlier.aclose()
-            conversation, state = await self._open(await self._client.session(session_id), cwd, mcp_servers)
-            for run_id in await conversation.replay(state):
-                conversation.follow(run_id)
+            conversation = await self._open(await self._client.session(session_id), cwd)
+            history = await conversation.replay()
+            await conversation.lent.open(mcp_servers or [], cwd, history.tools, self._tasks)
+            for run_id, shown in history.unfinished.items():
+                conversation.follow(run_id, shown)
         return schema.LoadSessionResponse()
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
@@ -96,21 +99,19 @@ class _EditorAgent:
         await conversation.aclose()
         return schema.CloseSessionResponse()
 
-    async def _open(
-        self, session: jackline.Session, cwd: str, mcp_servers: list[Any] | None
-    ) -> tuple[EditorSession, TranscriptState]:
+    async def _open(self, session: jackline.Session, cwd: str) -> EditorSession:
         async with await session.transcript() as transcript:
             state: TranscriptState = transcript.value
         workspace = state["settings"].get("workspace") or cwd
         editor = Editor(self._link, session.id, has_forms=self._has_forms)
-        conversation = self._conversations[session.id] = EditorSession(session, editor, self._tasks, workspace)
+        principal = self._client.access.principal if self._client.access else "local"  # as on a Unix socket
+        conversation = EditorSession(session, principal, editor, self._tasks, workspace)
+        self._conversations[session.id] = conversation
         if state["scripted"]:
             conversation.notes.append("The model is scripted.")
         if workspace != cwd:
             conversation.notes.append(f"This session works in {workspace} on the server.")
-        if mcp_servers:
-            conversation.notes.append("The editor's MCP servers are not used. Give them to the Jackline server.")
-        return conversation, state
+        return conversation
 
     def _find(self, session_id: str) -> EditorSession:
         if session_id not in self._conversations:

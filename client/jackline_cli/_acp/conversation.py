@@ -14,13 +14,13 @@ from anyio.abc import TaskGroup
 
 import jackline
 from jackline import events
-from jackline_journal import entries as e
-from jackline_journal._transcript import TranscriptState, unfinished_runs
 
 from .._display.questions import DECISIONS, Decision, read_decision
 from .._journal import entries_of
 from .content import fenced
 from .editor import Dismissed, Editor
+from .history import History, ShownRun
+from .lent_tools import LentTools
 from .updates import Teller, ending, user_words
 
 _Outcome = schema.StopReason | acp.RequestError
@@ -39,9 +39,12 @@ def failure(message: object) -> acp.RequestError:
 
 
 class EditorSession:
-    def __init__(self, session: jackline.Session, editor: Editor, tasks: TaskGroup, workspace: str) -> None:
+    def __init__(
+        self, session: jackline.Session, principal: str, editor: Editor, tasks: TaskGroup, workspace: str
+    ) -> None:
         self.session = session
         self.notes: list[str] = []  # for the next turn, since a new session has nowhere to show them
+        self.lent = LentTools(session, principal, self.notes)
         self._editor = editor
         self._tasks = tasks
         self._workspace = workspace
@@ -52,28 +55,23 @@ class EditorSession:
         self._reply: asyncio.Future[str] | None = None
         self._sent: events.Answered | None = None
 
-    async def replay(self, state: TranscriptState) -> list[str]:
-        """Show the history. Returns the runs that have not ended, of which it shows only what the user said."""
-        unfinished = unfinished_runs(state)
-        teller = Teller(None, self._workspace)
+    async def replay(self) -> History:
+        """Show all that is stored, in order, that of the run under way included."""
+        history = History(self._workspace)
         async for entry in entries_of(self.session):
-            if entry.run_id in unfinished:
-                if isinstance(entry, e.User):
-                    await self._editor.show(user_words(entry))
-                continue
-            if isinstance(entry, e.RunStart):
-                teller = Teller(entry.run_id, self._workspace)
-            await self._editor.show(teller.entry(entry))
-        return unfinished
+            await self._editor.show(history.entry(entry))
+        return history
 
-    def follow(self, run_id: str) -> None:
+    def follow(self, run_id: str, shown: ShownRun | None = None) -> None:
         self._runs[run_id] = anyio.CancelScope()
-        self._tasks.start_soon(self._follow, self.session.run(run_id), self._runs[run_id])
+        shown = shown or ShownRun(Teller(run_id, self._workspace))
+        self._tasks.start_soon(self._follow, self.session.run(run_id), shown, self._runs[run_id])
 
     async def aclose(self) -> None:
         """Stop showing. The runs go on."""
         for scope in self._runs.values():
             scope.cancel()
+        self.lent.close()
         self._end_turn("cancelled")
         await self.session.aclose()
 
@@ -123,11 +121,11 @@ class EditorSession:
         if self._outcome is not None and not self._outcome.done():
             self._outcome.set_result(outcome)
 
-    async def _follow(self, run: jackline.Run, scope: anyio.CancelScope) -> None:
+    async def _follow(self, run: jackline.Run, shown: ShownRun, scope: anyio.CancelScope) -> None:
         with scope, suppress(ConnectionError):  # the editor has gone
             async with self._telling, anyio.create_task_group() as questions:
                 try:
-                    outcome = await self._tell(run, questions)
+                    outcome = await self._tell(run, shown, questions)
                 except jackline.JacklineError as error:
                     outcome = failure(f"The run can no longer be followed: {error}")
                 except ConnectionError:
@@ -139,28 +137,39 @@ class EditorSession:
             elif isinstance(outcome, acp.RequestError):
                 await self._editor.say(str(outcome))
 
-    async def _tell(self, run: jackline.Run, questions: TaskGroup) -> _Outcome:
-        teller, asked = Teller(run.id, self._workspace), dict[str, anyio.CancelScope]()
+    async def _tell(self, run: jackline.Run, shown: ShownRun, questions: TaskGroup) -> _Outcome:
+        asked: dict[str, anyio.CancelScope] = {}
+        if shown.prompt is not None:
+            await self._editor.show(user_words(shown.prompt))
         async for event in run.events():
-            await self._editor.show(teller.event(event))
+            await self._editor.show(shown.event(event))
             match event:
                 case events.Question(open=True):
                     asked[event.question_id] = anyio.CancelScope()
-                    questions.start_soon(self._ask, event, teller, asked[event.question_id])
+                    questions.start_soon(self._ask, event, shown.teller, asked[event.question_id])
                 case events.Answered(question_id) if question_id in asked:
                     asked.pop(question_id).cancel()
                     if event != self._sent:
-                        await self._editor.say(
-                            f"Another client answered first.\n\n{fenced(event.text or event.decision)}"
-                        )
+                        who = "Nobody answered in time." if event.by == "(server)" else "Another client answered first."
+                        await self._editor.say(f"{who}\n\n{fenced(event.text or event.decision)}")
+                case events.Notice("client_back"):  # which closes the question of that client's call
+                    while asked:
+                        asked.popitem()[1].cancel()
                 case events.Finished(result):
                     break
         words = ending(result.stop_reason, result.error)
-        if (reason := _STOP_REASONS.get(result.stop_reason)) is None:
+        refused = result.stop_reason == "blocked" and await self._was_refused(run)
+        if (reason := "refusal" if refused else _STOP_REASONS.get(result.stop_reason)) is None:
             return failure(words)
         if reason not in ("end_turn", "cancelled"):
             await self._editor.say(words)
         return reason
+
+    async def _was_refused(self, run: jackline.Run) -> bool:
+        """A hook or a quota also blocks a run. Then its prompt stays in the context, which ACP's `refusal` denies."""
+        newest = (await self.session.history(run_id=run.id, limit=1)).entries[-1]
+        answer = newest.get("answer")
+        return answer is not None and (await self.session.entry(answer)).get("finish") == "refused"
 
     async def _ask(self, question: events.Question, teller: Teller, unanswered: anyio.CancelScope) -> None:
         """`unanswered` is cancelled by an answer from any client."""

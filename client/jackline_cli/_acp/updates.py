@@ -44,7 +44,7 @@ def aside(text: str) -> schema.AgentMessageChunk:
     return _message(f"\n\n**Jackline:** {text}\n\n")
 
 
-def user_words(entry: e.User) -> Iterator[Update]:
+def user_words(entry: e.User | e.Queued) -> Iterator[Update]:
     yield schema.UserMessageChunk(session_update="user_message_chunk", content=text_block(entry.text))
     for image in entry.images:
         block = schema.ImageContentBlock(type="image", data=image.data, mime_type=image.mime_type)

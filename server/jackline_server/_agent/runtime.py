@@ -11,10 +11,10 @@ import trio
 from jackline_journal._words import ASK_HUMAN, FINAL_ANSWER
 from jackline_protocol._advice import did_you_mean
 from jackline_protocol._functions import FunctionTool
+from jackline_protocol._mcp import prefix
 
 from .._hosting import ServiceError
 from .hooks import HookCaller, Hooks
-from .mcp import naming
 from .mcp.servers import supervisors
 from .models.base import Provider
 from .models.catalogue import Catalogue
@@ -116,7 +116,7 @@ class Runtime:
 
     def _check_known(self, name: str, offered: Sequence[str] | None) -> None:
         """An MCP server may name its tools later, so any name with its prefix is let through."""
-        of_mcp = name.startswith(tuple(naming.prefix(server.config.name) for server in self._mcp))
+        of_mcp = name.startswith(tuple(prefix(server.config.name) for server in self._mcp))
         if not (of_mcp or name in self.toolbox.known) or (offered is not None and name not in offered):
             names = self.toolbox.known if offered is None else offered
             advice = did_you_mean(name, names, str) or f"It offers: {', '.join(names) or 'none'}."

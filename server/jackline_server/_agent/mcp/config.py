@@ -15,9 +15,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from jackline_protocol._advice import did_you_mean
+from jackline_protocol._mcp import prefix
 from jackline_protocol._text import clean_text, decode_saved_text
-
-from .naming import prefix
 
 _TABLES = ("mcpServers", "mcp_servers", "mcp-servers", "servers")
 _TYPES = ("stdio", "http", "streamable-http", "streamableHttp", "streamable_http")

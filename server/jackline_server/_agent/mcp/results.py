@@ -7,6 +7,7 @@ from functools import partial
 import mcp_types as types
 
 from jackline_journal.entries import Image
+from jackline_protocol._mcp import block_text
 
 from ..tools.base import ToolOutcome
 from ..tools.images import UnusableImage, prepare
@@ -23,7 +24,7 @@ async def outcome_of(result: types.CallToolResult, threads: Share) -> ToolOutcom
     offered = 0
     for block in result.content:
         if (data := _image_data(block)) is None:
-            parts.append(_block_text(block))
+            parts.append(block_text(block, "text and images are"))
         elif (offered := offered + 1) > _MAX_IMAGES:
             parts.append(f"[an image is left out: a result may have {_MAX_IMAGES}]")
         else:
@@ -54,16 +55,3 @@ def _add_image(images: list[Image], data: str) -> str:
         return f"[an image is left out: a result's images may take {_MAX_IMAGE_DATA >> 20} MiB together]"
     images.append(image)
     return f"[{description}]"
-
-
-def _block_text(block: types.ContentBlock) -> str:
-    match block:
-        case types.TextContent():
-            return block.text
-        case types.ResourceLink():
-            return f"[resource {block.name}: {block.uri}]"
-        case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-            return f"[resource {resource.uri}]\n{resource.text}"
-        case types.EmbeddedResource():
-            return f"[resource {block.resource.uri} is left out: only text and images are passed on]"
-    return f"[{block.type} ({block.mime_type}) is left out: only text and images are passed on]"

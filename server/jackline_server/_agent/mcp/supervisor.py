@@ -8,13 +8,13 @@ from typing import Any
 import trio
 
 from jackline_protocol import ProtocolValidationError, encode_cbor
+from jackline_protocol._mcp import parameters, prefix, tool_name
 
 from ..settings import AgentSettings
 from ..tools.base import CallContext, Tool, ToolError, ToolOutcome
 from ..tools.output import printable
 from ..tools.pools import FILE_THREADS, Share
 from ..tools.toolbox import Toolbox
-from . import naming
 from .config import ServerConfig
 from .connection import McpConnection, McpFault, explain
 
@@ -35,9 +35,9 @@ class McpTool(Tool[dict[str, Any]]):
     may_linger = True
 
     def __init__(self, server: "McpSupervisor", own_name: str, description: str, schema: dict[str, Any]) -> None:
-        self.name = naming.tool_name(server.config.name, own_name)
+        self.name = tool_name(server.config.name, own_name)
         self.description = printable(description[:_MAX_DESCRIPTION])
-        self.schema = naming.parameters(schema)
+        self.schema = parameters(schema)
         self._server = server
         self._own_name = own_name
 
@@ -51,7 +51,7 @@ class McpSupervisor:
         self.tried = trio.Event()  # the first start has worked or failed
         self.problem: str | None = None  # why the latest start failed
         self._title = f"MCP server {config.name!r}"
-        self._prefix = naming.prefix(config.name)
+        self._prefix = prefix(config.name)
         self._settings = settings
         self._toolbox = toolbox
         self._connection: McpConnection | None = None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import trio
 
-from jackline_protocol._text import clean_text
+from jackline_protocol._text import storable_text
 
 from .terminal import Terminal
 
@@ -16,11 +16,7 @@ EXCERPT_BYTES = 32 * 1024
 _BATCH = 1024 * 1024
 _LIVE_CHARACTERS = 4096
 _HELD_BYTES = 8 * 1024 * 1024
-
-
-def printable(text: str) -> str:
-    """Returns `text` with stand-ins for lone surrogates and NUL, which the wire or a store would refuse."""
-    return clean_text(text).replace("\0", "\N{SYMBOL FOR NULL}")
+printable = storable_text
 
 
 @dataclass(frozen=True, slots=True)
