@@ -14,6 +14,7 @@ import click
 from jackline_protocol import ProtocolValidationError, encode_cbor
 from jackline_protocol._frames import MAX_FRAME_LENGTH
 from jackline_protocol._text import decode_saved_text
+from jackline_protocol._written_json import explain_json, parse_written_json
 
 from ._exits import Exit, Failure
 from ._terminal import note
@@ -42,15 +43,14 @@ def read_schema(path: Path) -> dict[str, Any]:
             data = file.read(MAX_FRAME_LENGTH + 1)
         if len(data) > MAX_FRAME_LENGTH:
             raise ValueError("it is far too large for a schema")
-        schema = json.loads(decode_saved_text(data), object_pairs_hook=_with_unique_keys)
+        schema = parse_written_json(decode_saved_text(data))
         if not isinstance(schema, dict):
             raise ValueError('a JSON Schema is an object, such as {"type": "string"}')
         encode_cbor(schema)
     except OSError as error:
         problem = str(error.strerror)
     except json.JSONDecodeError as error:
-        found = ascii(error.doc[error.pos]) if error.pos < len(error.doc) else "the end of the file"
-        problem = f"it is not JSON. {error.msg}: line {error.lineno}, column {error.colno}, has {found}"
+        problem = f"it is not valid JSON: {explain_json(error)}"
     except ProtocolValidationError as error:
         problem = error.reason
     except (ValueError, RecursionError) as error:
@@ -58,16 +58,6 @@ def read_schema(path: Path) -> dict[str, Any]:
     else:
         return schema
     raise Failure(f"cannot use the schema in {path}: {problem}", Exit.WRONG_USE)
-
-
-def _with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON keeps the last of two values, which would drop a constraint unseen."""
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"an object has the key {key!r} twice")
-        found[key] = value
-    return found
 
 
 def _read_stdin() -> str:

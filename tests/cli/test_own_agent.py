@@ -76,10 +76,10 @@ def test_a_schema_that_cannot_be_used_leaves_no_session(user):
         ask = ("ask", "--server", server.url, "--output-schema", "schema.json", "Go")
         assert "No such file" in user.run(*ask, status=2).stderr
         for text, said in [
-            ("", "the end of the file"),
-            ("{\n\u201ctype\u201d: 1}", r"line 2, column 1, has '\u201c'"),
+            ("", "the file is empty"),
+            ("{\n\u201ctype\u201d: 1}", "line 2, column 1: found a left double quotation mark"),
             ("[]", "is an object"),
-            ('{"required": ["a"], "required": ["b"]}', "'required' twice"),
+            ('{"required": ["a"], "required": ["b"]}', "'required' appears twice"),
             ('{"maximum": NaN}', "schema.json: a number is not finite"),
             ('{"type": "objcet"}', "objcet"),
         ]:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import tomllib
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -17,6 +16,7 @@ import msgspec
 from jackline_protocol._advice import did_you_mean
 from jackline_protocol._mcp import prefix
 from jackline_protocol._text import clean_text, decode_saved_text
+from jackline_protocol._written_json import explain_json, parse_written_json
 
 _TABLES = ("mcpServers", "mcp_servers", "mcp-servers", "servers")
 _TYPES = ("stdio", "http", "streamable-http", "streamableHttp", "streamable_http")
@@ -94,43 +94,17 @@ def _read(path: Path) -> tuple[str, dict[str, Any]]:
     try:
         text = decode_saved_text(path.read_bytes())
         is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
-        document = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
+        document = parse_written_json(text) if is_json else tomllib.loads(text)
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}; correct --mcp-config") from None
     except json.JSONDecodeError as error:
-        raise ValueError(
-            f"{path} is not valid JSON: line {error.lineno}, column {error.colno}: {_why(error)}"
-        ) from None
+        raise ValueError(f"{path} is not valid JSON: {explain_json(error)}") from None
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} cannot be used: {error}") from None
     for table in _TABLES:
         if isinstance(document, dict) and isinstance(document.get(table), dict):
             return table, document[table]
     raise ValueError(f'{path} lists no servers; write {{"mcpServers": {{"NAME": {{"command": "PROGRAM"}}}}}}')
-
-
-def _why(error: json.JSONDecodeError) -> str:
-    found = error.doc[error.pos :][:1]
-    if not error.doc.strip():
-        return "the file is empty"
-    if found == "`":
-        return "remove the Markdown fence"
-    if found in ("/", "#"):
-        return "JSON has no comments; remove this one"
-    if "trailing comma" in error.msg or (found in ("}", "]") and error.doc[: error.pos].rstrip().endswith(",")):
-        return "remove the comma before the closing bracket"
-    if found == "'" or not found.isascii():
-        return f"found a {unicodedata.name(found, 'control').lower()}; use plain spaces and double quotes"
-    return error.msg
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in table:
-            raise ValueError(f"the key {key!r} appears twice; remove one")
-        table[key] = value
-    return table
 
 
 def _entry(given: Any) -> _ServerEntry:
