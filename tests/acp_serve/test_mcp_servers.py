@@ -99,7 +99,7 @@ def test_what_cannot_be_used_is_named_and_the_rest_is_kept(user):
         ):
             assert said in editor.text()
         names = tools_of(server, editor.session)
-        assert names[-4:] == ["ask_human", "editor__t__look", "editor__t__die", "editor__t__hang"] and "bash" in names
+        assert names == ["*", "editor__t__look", "editor__t__die", "editor__t__hang"]
         editor.place["mcpServers"] = []
         editor.load(editor.session)
         assert tools_of(server, editor.session) is None

@@ -63,10 +63,10 @@ def test_the_page_shows_the_claim_and_the_result(played):
 
 def test_an_import_keeps_the_result_and_warns_of_the_tools(played):
     copy, (warning,) = copy_of(played)
-    assert "list of tools is not imported" in warning
+    assert "client's tools are not imported" in warning
     assert copy.run(played.result.run_id).wait().output == {"cents": 5}
     settings = copy.configure()
-    assert (settings["instructions"], settings["tools"]) == ("You give refunds.", None)
+    assert (settings["instructions"], settings["tools"]) == ("You give refunds.", [])
     copy.configure(tools=[refund])
     assert copy.prompt("Again", output=TICKET).wait().output == {"cents": 5}
 

@@ -39,6 +39,14 @@ async def test_the_servers_settings_are_the_default_and_a_session_can_only_narro
     assert all(each.messages[0]["content"].startswith("Be brief.") for each in model.requests)
 
 
+async def test_a_star_keeps_the_servers_tools_beside_a_clients_which_can_replace_one(folder):
+    with MockModel(answer("Hi")) as model:
+        async with agent(folder, model, tools=["read", "search"]) as session:
+            await session.configure(tools=["*", Bank().refund, with_schema({"type": "object"}, "read")])
+            await finish(session)
+    assert tool_names(model.requests[0]) == ["search", "refund", "read"]
+
+
 def with_schema(schema, name="look"):
     def look(arguments: dict):
         """Looks."""

@@ -10,8 +10,8 @@ from acp import schema
 from anyio.abc import TaskGroup, TaskStatus
 
 import jackline
+from jackline_journal._words import EVERY_TOOL
 from jackline_protocol._extras import explain_import
-from jackline_protocol._services import AGENT
 
 from .._terminal import one_line
 
@@ -83,9 +83,7 @@ class LentTools:
         self, groups: dict[str, list[jackline.FunctionTool]], chosen: ChosenTools
     ) -> list[jackline.FunctionTool]:
         """Returns the tools that the server took. One that it refuses does not cost the others their place."""
-        offered = await self._session.call(AGENT, "tools", change=False)
-        kept = [each for each in (offered if chosen is None else chosen) if not _is_lent(each)]
-        kept = [each for each in kept if isinstance(each, dict) or each in offered]
+        kept = [each for each in ([EVERY_TOOL] if chosen is None else chosen) if not _is_lent(each)]
         declared = [each for each in chosen or () if isinstance(each, dict)]
         if any(each["principal"] != self._principal for each in declared):
             # To declare them again would take them from that principal's clients.
@@ -96,7 +94,7 @@ class LentTools:
             if _descriptions(tools) == [_description(each) for each in declared if _is_lent(each)]:
                 return tools  # a change would forget which tools are allowed for the session
             try:
-                await self._session.configure(tools=[*kept, *tools] if tools or kept != offered else None)
+                await self._session.configure(tools=[*kept, *tools] if tools or kept != [EVERY_TOOL] else None)
             except jackline.ServerError as error:
                 if error.code != "service_invalid_value" or not tools:
                     raise

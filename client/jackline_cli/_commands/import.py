@@ -102,17 +102,13 @@ def _prepare(file: Any, spool: IO[bytes], warnings: list[str]) -> tuple[dict[str
 
 
 def _warning_of_tools(lines: Iterator[Line], warnings: list[str]) -> Iterator[Line]:
-    """The setting is not applied, since a file could call any tool harmless. So a session may gain the shell."""
     chosen = None
     for line in lines:
         if line[1].get("type") == "config" and isinstance(settings := line[1].get("settings"), dict):
             chosen = settings.get("tools", chosen)
         yield line
-    if chosen is not None:
-        warnings.append(
-            "The session's list of tools is not imported: it now has all of this server's, and none of a client's. "
-            "Set `tools` before you go on in it."
-        )
+    if isinstance(chosen, list) and any(isinstance(each, dict) for each in chosen):
+        warnings.append("The declarations of a client's tools are not imported. Set `tools` again to use them.")
 
 
 def _parts(lines: Iterator[Line]) -> Iterator[list[Line]]:

@@ -54,7 +54,10 @@ class ImportedHistory:
         stored: dict[str, Any] = fields | msgspec.to_builtins(entry)
         if isinstance(entry, e.Config):
             carried = check_overrides({name: value for name, value in entry.settings.items() if name in _CARRIED})
-            if others := {name: value for name, value in entry.settings.items() if name not in _CARRIED}:
+            if "tools" in entry.settings:  # a file could call any client's tool harmless, so only names are taken
+                chosen = check_overrides({"tools": entry.settings["tools"]})["tools"]
+                carried["tools"] = chosen and [each for each in chosen if isinstance(each, str)]
+            if others := {name: value for name, value in entry.settings.items() if carried.get(name, ()) != value}:
                 stored["notApplied"] = others
             stored["settings"] = entry.settings = carried
         _check_values(entry)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import trio
 
-from jackline_journal._words import ASK_HUMAN, FINAL_ANSWER
+from jackline_journal._words import ASK_HUMAN, EVERY_TOOL, FINAL_ANSWER
 from jackline_protocol._advice import did_you_mean
 from jackline_protocol._functions import FunctionTool
 from jackline_protocol._mcp import prefix
@@ -96,7 +96,7 @@ class Runtime:
         for name in ("instructions", "tools"):
             if checked.get(name) is not None:
                 self._refuse_for_an_engine(f"the setting {name}")
-        self._check_tools(checked.get("tools") or [])
+        self._check_tools([each for each in checked.get("tools") or () if each != EVERY_TOOL])
         return checked
 
     def _refuse_for_an_engine(self, what: str) -> None:

@@ -181,12 +181,6 @@ class Agent(Service):
         return report | facts | {"status": "ended", "text": answer.text if isinstance(answer, e.Assistant) else ""}
 
     @read
-    async def tools(self) -> list[str]:
-        """The names of the server's tools, from which the setting `tools` can choose."""
-        await self._runtime.tools_known()
-        return [spec.name for spec in self._runtime.toolbox.specs]
-
-    @read
     async def events(self, caller: Caller, draft_id: _DraftId) -> list[dict[str, Any]] | None:
         """A model call's raw events. Null if they were not captured, or are no longer kept."""
         async with caller.large_response():

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from jackline_journal._words import ASK_HUMAN, FINAL_ANSWER
+from jackline_journal._words import ASK_HUMAN, EVERY_TOOL, FINAL_ANSWER
 from jackline_journal.entries import ToolCall
 from jackline_protocol import ProtocolValidationError, encode_cbor
 from jackline_protocol._functions import FunctionTool, schema_of
@@ -72,8 +72,9 @@ class Toolbox:
         if chosen is None and output is None:
             return self
         box = copy.copy(self)
-        box.hold(self.tools, self.specs, None if chosen is None else {t for t in chosen if isinstance(t, str)})
         declared = [ClientTool(msgspec.convert(each, Declaration)) for each in chosen or () if isinstance(each, dict)]
+        picked = self._names if chosen is None or EVERY_TOOL in chosen else [t for t in chosen if isinstance(t, str)]
+        box.hold(self.tools, self.specs, set(picked) - {tool.name for tool in declared})
         specs = box.specs + [_spec(tool) for tool in declared]
         if output is not None:  # a server from before typed results may have a tool of this name
             specs = [*(spec for spec in specs if spec.name != FINAL_ANSWER), final_answer.spec(output)]
