@@ -107,15 +107,15 @@ def python_names():
 def javascript_names():
     source = "".join(
         (Path(jackline_web.__file__).parent / f"client/{name}.js").read_text()
-        for name in ("jackline", "session", "watch", "errors")
+        for name in ("jackline", "session", "run", "watch", "errors")
     )
     entry = source[: source.index("class ClientHandle")]
     exported = re.findall(r"\w+", " ".join(re.findall(r"^export \{(.*?)\}", entry, re.M | re.S)))
     yield "jackline.js", sorted(exported + re.findall(r"^export (?:async )?function (\w+)", entry, re.M))
-    options = re.search(r"const \{ (.*?), \.\.\.others \} = options", entry)[1]
-    yield "js connect()", options.replace(" = ", "=").split(", ")
+    options = re.search(r"const \{(.*?),\s+\.\.\.others\s+\} = options", entry, re.S)[1]
+    yield "js connect()", [option.strip().replace(" = ", "=") for option in options.split(",")]
     for name, body in re.findall(r"^(?:export )?class (\w+).*?\n(.*?)^\}", source, re.M | re.S):
-        if name in (*exported, "ClientHandle", "Session", "Watch"):
+        if name in (*exported, "ClientHandle", "Session", "Run", "Watch"):
             found = re.findall(r"^  (?:async |get )?([a-z]\w*)\(|this\.([a-z]\w*) = ", body, re.M)
             yield f"js {name.removesuffix('Handle')}", sorted({"".join(each) for each in found} - {"constructor"})
     request = re.search(r"@typedef \{object\} UnknownRequest(.*?)\*/", source, re.S)[1]

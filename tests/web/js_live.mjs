@@ -3,12 +3,13 @@
 import assert from "node:assert/strict";
 import test from "node:test";
 import { connect, OutcomeUnknown } from "../../client/jackline_web/client/jackline.js";
+import { breakableNetwork, until } from "./js_support.mjs";
 import { unix } from "./js_unix.mjs";
 
 const [socket, examples, url, token] = [...process.argv.slice(2), process.env.JACKLINE_TOKEN];
-const { ask } = await import(`${examples}/0.mjs`);
-const { recover } = await import(`${examples}/1.mjs`);
-const manual = await import(`${examples}/2.mjs`);
+const { ask } = await import(`${examples}/ask.mjs`);
+const { recover } = await import(`${examples}/recover.mjs`);
+const manual = await import(`${examples}/unix.mjs`);
 const PROBE = "conformance.probe";
 
 // As on a page from plain http.
@@ -28,30 +29,12 @@ function newStorage(items = new Map()) {
   };
 }
 
-/** A client and a session, on a network that can lose what goes `up` or `down`, or be `off`. */
 async function start(t, options) {
-  const network = { links: new Set() };
-  network.cut = () => network.links.forEach((link) => link.onClose("cut"));
-  const connector = async (link) => {
-    if (network.off) throw new Error("no network");
-    network.links.add(link);
-    const onData = (bytes) => network.down || link.onData(network.rewrite?.(bytes) ?? bytes);
-    const stream = await unix(socket)({ ...link, onData });
-    const send = (bytes) => {
-      network.before?.(bytes);
-      if (!network.up) stream.send(bytes);
-    };
-    return { send };
-  };
-  const client = await connect(connector, options);
+  const network = breakableNetwork(socket);
+  const client = await connect(network.connector, options);
   t.after(() => client.close());
   const session = await client.createSession();
   return { network, client, session, probe: await session.subscribe(PROBE) };
-}
-
-async function until(watch, condition) {
-  for await (const value of watch) if (condition(value)) return;
-  assert.fail("the watch ended");
 }
 
 const increment = (session, options) => session.call(PROBE, "increment", [], options);

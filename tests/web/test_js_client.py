@@ -1,34 +1,18 @@
 """The JavaScript client, run by Node."""
 
-import os
-import re
+import json
 import shutil
 import subprocess
-from pathlib import Path
-
-import pytest
+import tomllib
+from contextlib import ExitStack
 
 from jackline_conformance import _client
 from tests.support.network import free_port, token_for
 from tests.support.servers import ServerProcess
 
-HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
+from .javascript import CLIENT, HERE, ROOT, needs_node, passed_in_node, write_examples
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _node():
-    if shutil.which("node") is None:
-        pytest.skip("needs Node")
-    if int(subprocess.check_output(["node", "-p", "parseInt(process.versions.node)"])) < 20:
-        pytest.skip("needs Node 20 or later")
-
-
-def passed_in_node(script, *arguments, **env):
-    command = ["node", "--experimental-websocket", "--test-reporter=tap", HERE / script, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=90, env=os.environ | env)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return int(re.search(r"^# pass (\d+)", done.stdout, re.MULTILINE)[1])
+pytestmark = needs_node
 
 
 def test_the_vectors():
@@ -44,9 +28,59 @@ async def test_every_case_of_the_conformance_kit():
 
 
 def test_the_manual_reloads_and_broken_links_on_a_real_server(folder):
-    shutil.copytree(ROOT / "client/jackline_web/client", folder / "jackline")
-    for number, example in enumerate(re.findall(r"```js\n(.*?)```", (ROOT / "docs/javascript.md").read_text(), re.S)):
-        (folder / f"{number}.mjs").write_text(example)
+    write_examples(folder)
     url = f"ws://127.0.0.1:{free_port()}"
     with ServerProcess(folder, "--probe", "--listen", url, script=[{"text": "Hello"}]) as server:
         assert passed_in_node("js_live.mjs", server.path, folder, url, JACKLINE_TOKEN=token_for(server.url)) > 0
+
+
+def calling(name, **arguments):
+    return {"toolCalls": [{"name": name, "arguments": arguments}]}
+
+
+def test_tools_runs_and_lists_on_real_servers(folder):
+    hello = {"text": "Hello", "repeat": True}
+    long = " ".join(f"{index}😀{'é' * 4000}" for index in range(60))  # more than the transcript's state holds
+    failure = {"kind": "transient", "text": "Half 😀 an", "retryAfter": 0}
+    answers = [calling("final_answer", summary=summary) for summary in (7, "Refunded")]
+    scripts = {
+        "hello": [hello],
+        "act": [calling("act", order="A1"), hello],
+        "seven": [*(calling("act", way=way) for way in range(7)), hello],
+        "support": [calling("refund", order="A1", cents=500), *answers],
+        "long": [{"text": long, "delay": 0.03, "failures": [failure]}],
+        "slow": [{"text": "Slow words", "delay": 60, "failures": [{"kind": "stall", "text": "Half"}]}],
+    }
+    write_examples(folder)
+    with ExitStack() as servers:
+        for name, script in scripts.items():
+            (folder / name).mkdir()
+            servers.enter_context(ServerProcess(folder / name, script=script))
+        assert passed_in_node("js_agent.mjs", folder) > 0
+
+
+def test_another_project_installs_the_package_with_its_types_and_uses_it_in_react(folder, node_programs):
+    programs = node_programs("web")
+
+    def run(where, *command, env=programs.env):
+        done = subprocess.run(command, cwd=where, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    (folder / "node_modules").symlink_to(programs.folder / "node_modules")  # where the project finds React
+    source, project = shutil.copytree(CLIENT, folder / "source"), folder / "project"
+    packed = run(source, "npm", "pack", env=None).split()[-1]  # with the user's npm cache, which has TypeScript
+    assert packed == f"jackline-{tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['version']}.tgz"
+    assert {file.name for file in source.iterdir()} == {packed, *(file.name for file in CLIENT.iterdir())}
+
+    project.mkdir()
+    (project / "package.json").write_text(json.dumps({"type": "module"}))
+    run(project, "npm", "install", "--offline", "--no-audit", "--no-fund", source / packed)
+    shutil.copy(HERE / "js_typed.ts", project)
+    run(project, "tsc", "--strict", "--noEmit", "--module", "nodenext", "js_typed.ts")
+
+    write_examples(project)
+    for name in ("js_react.mjs", "js_support.mjs", "js_unix.mjs"):
+        shutil.copy(HERE / name, project)
+    with ServerProcess(folder, script=[{"text": "Hello"}]) as server:
+        assert "# pass 1" in run(project, "node", "--test-reporter=tap", "js_react.mjs", server.path)

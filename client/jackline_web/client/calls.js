@@ -7,7 +7,6 @@ import { MAX_FRAME_LENGTH } from "./frames.js";
 import { resultOf } from "./link.js";
 import { Follower } from "./subscriptions.js";
 import { Backoff, Bell } from "./waiting.js";
-import { Watch } from "./watch.js";
 
 /**
  * @typedef {import("./errors.js").UnknownRequest} UnknownRequest
@@ -25,6 +24,15 @@ const MAX_ATTEMPTS = 8; // a request that itself breaks the link must not be sen
 const ENVELOPE = 2048;
 const PASSING = ["server_draining", "store_unavailable"]; // refusals that say nothing of the request
 const SETTLED = ["committed", "not_committed", "key_used"];
+
+/**
+ * Whether a read that failed so may succeed later. After `unauthorized`, the channel gets another token or ends.
+ * @param {unknown} error @param {string[]} moreCodes
+ */
+export function isPassing(error, moreCodes = []) {
+  if (error instanceof ServerError) return [...PASSING, "cancelled", "unauthorized", ...moreCodes].includes(error.code);
+  return error instanceof ConnectionLost || error instanceof NotSent;
+}
 
 export class Calls {
   /** @type {Set<Place>} */
@@ -82,21 +90,41 @@ export class Calls {
     }
   }
 
-  /** @param {Channel} channel @param {string} service @param {SubscribeOptions} options */
-  async subscribe(channel, service, { member = "state", keyed = false } = {}) {
+  /**
+   * A read that outlasts any outage.
+   * @param {Channel} channel @param {Call} given @param {AbortSignal} [signal]
+   * @param {string[]} [alsoPassing] More codes of refusals after which to ask again.
+   */
+  async readPatiently(channel, given, signal, alsoPassing) {
+    const call = checkedCopy(given);
+    for (const backoff = new Backoff(); ; ) {
+      await channel.bell.until(() => channel.usable(), Infinity, signal);
+      try {
+        return await this.#readOnce(channel, call, false, signal);
+      } catch (error) {
+        if (!isPassing(error, alsoPassing)) throw error;
+        await channel.bell.until(() => channel.state.ended, backoff.next(), signal);
+      }
+    }
+  }
+
+  /**
+   * Resolves with the first value. The caller must remove the follower from the channel's subscriptions in the end.
+   * @param {Channel} channel @param {string} service @param {SubscribeOptions} options
+   */
+  async follow(channel, service, { member = "state", keyed = false } = {}) {
     checkedCopy({ serviceId: service, member, args: [] });
     await this.route(channel, this.deadline(), false);
     channel.usable();
     const follower = new Follower(service, member, keyed);
-    const release = () => channel.subscriptions.remove(follower);
     channel.subscriptions.add(follower);
     while (!(await follower.bell.until(() => follower.loaded || follower.ended, this.deadline()))) {
       if (follower.id) continue; // the server is just slow to answer
-      release();
+      channel.subscriptions.remove(follower);
       throw new ConnectionLost(`no usable snapshot of ${service} came in ${this.#context.reconnectTimeout / 1000} s`);
     }
     if (!follower.loaded) throw follower.error ?? new FatalError("closed", String(channel.state.value.reason));
-    return new Watch(follower, release);
+    return follower;
   }
 
   /** @param {UnknownRequest} request */
@@ -335,7 +363,7 @@ function checkedCopy(call) {
 }
 
 /** Unlike `randomUUID`, this needs no secure context. @param {number} bytes */
-function randomHex(bytes) {
+export function randomHex(bytes) {
   const random = crypto.getRandomValues(new Uint8Array(bytes));
   return Array.from(random, (byte) => byte.toString(16).padStart(2, "0")).join("");
 }

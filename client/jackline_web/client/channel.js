@@ -1,6 +1,6 @@
 // A way to the server, or to one session, that outlives its links: it connects, attaches and subscribes again.
 
-import { ConnectError, describe, FatalError, ServerError } from "./errors.js";
+import { ConnectError, describe, FatalError, JacklineError, ServerError } from "./errors.js";
 import { VERSION } from "./frames.js";
 import { CONTROL, Link } from "./link.js";
 import { Replica } from "./replica.js";
@@ -10,6 +10,7 @@ import { Source } from "./watch.js";
 
 /**
  * @typedef {{principal: string, role: "operator" | "viewer", sessionId: string | null, expiresAt: number | null}} Access
+ * @typedef {() => string | Promise<string>} TokenSource
  * @typedef {{status: "connecting" | "connected" | "reconnecting" | "closed", reason: string | null, code?: string}} ConnectionState
  */
 
@@ -17,7 +18,9 @@ import { Source } from "./watch.js";
  * What all the links of one client share. Times are in milliseconds.
  * @typedef {object} Context
  * @property {import("./websocket.js").Connector} connector
- * @property {string | null | undefined} token
+ * @property {string | TokenSource | null | undefined} token
+ * @property {number} firstTryUntil until when a server that is not up yet is tried again
+ * @property {import("./tool-server.js").Workload} workload
  * @property {number} reconnectTimeout
  * @property {number} heartbeat
  * @property {string} serverId
@@ -30,7 +33,19 @@ import { Source } from "./watch.js";
 export const MANAGEMENT = "pi.session-management";
 export const DIRECTORY = "pi.session-directory";
 export const SESSIONS = "jackline.sessions";
+export const AGENT = "jackline.agent";
+export const TRANSCRIPT = "jackline.transcript";
+export const TOOLS = "jackline.tools";
+export const TOOL_CALLS = "jackline.tool-calls";
 const GREETING_TIMEOUT = 10_000;
+
+/**
+ * That service came together with other features, so it tells whether a server has those too.
+ * @param {Context} context @param {string} feature
+ */
+export function requireToolService({ services }, feature) {
+  if (!services.has(TOOLS)) throw new JacklineError(`this server is too old for ${feature}: it has no ${TOOLS}. Upgrade it.`);
+}
 
 /** What tells a session from an earlier one with its id. Pi's server offers only its time. @param {any} session */
 export const incarnationOf = (session) => String(session.incarnation ?? session.createdAt);
@@ -38,6 +53,8 @@ export const incarnationOf = (session) => String(session.incarnation ?? session.
 export class Channel {
   state = new Source(/** @type {ConnectionState} */ ({ status: "connecting", reason: null }));
   bell = this.state.bell;
+  /** Each handle's own copy of `state`, which ends with the handle. @type {Set<Source<ConnectionState>>} */
+  views = new Set();
   subscriptions = new Subscriptions(() => this.#askForRepair());
   /** Set while calls can go out. @type {import("./subscriptions.js").Route | null} */
   route = null;
@@ -81,8 +98,15 @@ export class Channel {
     this.#context.channels.delete(this);
     this.#link?.close(failure.message);
     this.subscriptions.end(failure.code === "closed" ? null : failure);
-    this.state.set({ status: "closed", reason: failure.message, code: failure.code });
-    this.state.end(null);
+    this.#become({ status: "closed", reason: failure.message, code: failure.code });
+  }
+
+  /** @param {ConnectionState} state */
+  #become(state) {
+    for (const source of [this.state, ...this.views]) {
+      source.set(state);
+      if (state.status === "closed") source.end(null);
+    }
   }
 
   async #run() {
@@ -92,8 +116,9 @@ export class Channel {
         const advice = `the server does not speak protocol version ${VERSION}: upgrade the older side`;
         this.close(new FatalError("wrong_version", advice));
       }
-      if (!this.#context.serverId) this.close(new ConnectError(`cannot connect: ${link.closeReason}`));
-      await this.bell.until(() => this.#failure, this.#backoff.next());
+      const lastTry = this.#context.serverId ? Infinity : this.#context.firstTryUntil;
+      if (performance.now() >= lastTry) this.close(new ConnectError(`cannot connect: ${link.closeReason}`));
+      await this.bell.until(() => this.#failure, Math.min(this.#backoff.next(), lastTry));
     }
   }
 
@@ -107,11 +132,14 @@ export class Channel {
     );
     this.#link = link;
     this.#attachmentId = null;
+    const source = this.#context.token;
+    const token = typeof source === "function" ? await this.#askForToken(source, link) : source;
+    if (link.closeReason) return link;
     const timer = after(() => link.close("the server did not answer"), GREETING_TIMEOUT);
     try {
       link.open(this.#context.connector);
       await this.bell.until(() => link.serverId || link.closeReason);
-      if (link.serverId) await this.#identify(link);
+      if (link.serverId) await this.#identify(link, token);
       clearTimeout(timer);
       link.checkPulse();
       await this.#keepUp(link);
@@ -124,6 +152,22 @@ export class Channel {
     return link;
   }
 
+  /** Closes the link if no token comes in time. @param {TokenSource} source @param {Link} link */
+  async #askForToken(source, link) {
+    let token = "";
+    const ask = async () => {
+      const given = await source();
+      if (typeof given === "string" && given) token = given;
+      else link.close("the token's function gave no token");
+      this.bell.ring();
+    };
+    // The error's text may hold a secret.
+    ask().catch((error) => link.close(`the token's function failed with ${error?.name ?? typeof error}`));
+    const deadline = performance.now() + this.#context.reconnectTimeout;
+    if (!(await this.bell.until(() => token || link.closeReason, deadline))) link.close("the token's function did not answer");
+    return token;
+  }
+
   /** The failure to end with, unless another try may help. @param {unknown} error */
   #finalFailure(error) {
     if (error instanceof FatalError) return error;
@@ -133,14 +177,14 @@ export class Channel {
     return this.sessionId !== null && error.code !== "server_draining" ? error : null;
   }
 
-  /** @param {Link} link */
-  async #identify(link) {
+  /** @param {Link} link @param {string | null} [token] */
+  async #identify(link, token) {
     const context = this.#context;
     if (context.serverId && context.serverId !== link.serverId) {
       const advice = `server ${link.serverId} now answers in place of ${context.serverId}: connect anew`;
       throw new FatalError("wrong_server", advice);
     }
-    if (context.token) context.access = await link.ask("jackline.access", "authenticate", context.token);
+    if (token) context.access = await link.ask("jackline.access", "authenticate", token);
     if (this.sessionId === null) {
       /** @type {{serviceId: string}[]} */
       const catalogue = await link.ask(CONTROL, "catalogue");
@@ -164,7 +208,7 @@ export class Channel {
         }
       }
       if (this.route) {
-        if (this.state.value.status !== "connected") this.state.set({ status: "connected", reason: null });
+        if (this.state.value.status !== "connected") this.#become({ status: "connected", reason: null });
         this.subscriptions.resume(this.route);
         this.#backoff.working();
         repairs.working();
@@ -221,6 +265,6 @@ export class Channel {
     this.route = null;
     if (this.#failure) return;
     this.subscriptions.suspend();
-    this.state.set({ status: this.state.value.status === "connecting" ? "connecting" : "reconnecting", reason });
+    this.#become({ status: this.state.value.status === "connecting" ? "connecting" : "reconnecting", reason });
   }
 }

@@ -90,6 +90,11 @@ export class FatalError extends JacklineError {
   }
 }
 
+/** A tool throws this when its call failed and did nothing. The message tells the model why, and what to try. */
+export class ToolError extends Error {
+  name = "ToolError";
+}
+
 /** Bytes or a value that the protocol does not allow. Its text never quotes them. */
 export class ProtocolError extends JacklineError {
   name = "ProtocolError";

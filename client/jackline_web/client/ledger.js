@@ -4,7 +4,8 @@ import { describe, JacklineError, NotSent } from "./errors.js";
 
 /**
  * @typedef {import("./errors.js").UnknownRequest} UnknownRequest
- * @typedef {Pick<Storage, "length" | "key" | "getItem" | "setItem" | "removeItem">} Outbox
+ * @typedef {{readonly length: number, key(index: number): string | null, getItem(name: string): string | null,
+ *   setItem(name: string, text: string): void, removeItem(name: string): void}} Outbox A `Storage`, or its like.
  */
 
 // One item for each request, so that pages that share a Storage never overwrite each other's.

@@ -38,6 +38,9 @@ export class Bell {
   }
 }
 
+/** Rejects if `signal` aborts first. @param {number} delay @param {AbortSignal} [signal] */
+export const pause = (delay, signal) => new Bell().until(() => false, performance.now() + delay, signal);
+
 /** Jittered delays that grow, and start again once a stable period has passed without one. */
 export class Backoff {
   #delay = FIRST_DELAY;
