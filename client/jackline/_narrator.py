@@ -1,4 +1,7 @@
-"""Turns a run's entries and live states into events, with no text lost or repeated. No I/O."""
+"""Turns a run's entries and live states into events, with no text lost or repeated. No I/O.
+
+The JavaScript client's narrator.js takes the same cursors, so change the two together.
+"""
 
 import zlib
 from collections import deque

@@ -57,6 +57,9 @@ class RunEvents(AsyncIterator[Event]):
             if not any(map(self._is_ours, state["entries"])):
                 await self._ask()
             self._exists = True
+        if state["lastEntry"] < self._entry_id:  # the cursor is from a client that has seen more than this one
+            self._version = version
+            return
         if state["lastEntry"] > self._entry_id and not await self._catch_up(state):
             return
         partial = state["partial"]

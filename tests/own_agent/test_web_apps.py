@@ -133,6 +133,18 @@ async def test_a_run_under_way_can_be_followed_one_event_for_each_connection(fol
         assert story(seen) == story([event async for event in run.events()])
 
 
+async def test_a_client_that_is_behind_a_cursor_repeats_nothing(folder):
+    async with relayed(folder, [BUSY[1] | calling("list"), {"text": ""}, {"text": "End"}]) as (client, relay):
+        run = await (await client.create_session("a")).prompt("Go")
+        await anext(run.events())
+        relay.down()
+        async with jackline.connect(relay.server.url) as other:
+            seen = [event async for event in (await other.session("a")).run(run.id).events()]
+        place = [type(event) for event in seen].index(events.ToolFinished)
+        relay.up()
+        assert [event async for event in run.events(after=seen[place].cursor)] == seen[place + 1 :]
+
+
 async def test_a_cursor_of_another_run_or_of_none_is_refused(folder):
     async with agent(folder, BUSY) as session:
         first, second = await session.prompt("One"), await session.prompt("Two")
