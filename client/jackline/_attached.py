@@ -44,7 +44,8 @@ class Attached:
         self.calls = calls
         self._hold = _Hold(channel)
         self._followed: Subscription | None = None
-        weakref.finalize(self, calls.context.call_soon, self._hold.release).atexit = False
+        self._when_dropped = weakref.finalize(self, calls.context.call_soon, self._hold.release)
+        self._when_dropped.atexit = False
 
     @property
     def channel(self) -> Channel:
@@ -58,6 +59,7 @@ class Attached:
         return self._hold.state
 
     def close(self) -> None:
+        self._when_dropped.detach()
         self._hold.release()
 
     async def aclose(self) -> None:

@@ -45,6 +45,8 @@ class ToolCalls(Service):
             return None  # a late copy. Granted another call, it would give that one the first call's report.
         elif (call := client_calls.claimable(run, caller.principal, claim.tools, claim.busy)) is None:
             return None
+        elif desk.report_on(call) is not None:
+            return None  # a client that was taken for dead has just brought the result
         assert run is not None and call.offer is not None
         task = call.claims.get(claim.claim_id, call.offer.task)
         if claim.claim_id not in call.claims:

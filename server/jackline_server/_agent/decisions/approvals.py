@@ -47,11 +47,11 @@ def approval(call: OpenCall, preview: str | None, basis: str | None = None) -> e
 
 
 def verdict(call: OpenCall) -> e.Question:
-    text = f"{_what_happened(call)} while {call.request.name} ran, so its effect is unknown. Did it take effect?"
+    text = f"{what_happened(call)} while {call.request.name} ran, so its effect is unknown. Did it take effect?"
     return question(call, "verdict", text)
 
 
-def _what_happened(call: OpenCall) -> str:
+def what_happened(call: OpenCall) -> str:
     return "The server stopped" if call.offer is None else "The tool's client went silent"
 
 
@@ -92,7 +92,7 @@ def result_of_verdict(call: OpenCall, answer: e.Answer) -> e.ToolEnd | None:
     if answer.decision not in _VERDICTS:
         return None
     unknown = answer.decision == "go_on"
-    text = _VERDICTS[answer.decision].format(_what_happened(call)) + remark(answer)
+    text = _VERDICTS[answer.decision].format(what_happened(call)) + remark(answer)
     return result(call, text, is_error=unknown, effect_unknown=unknown)
 
 

@@ -34,7 +34,9 @@ class ClientCall:
             why = "The session no longer has this tool."
             return await self._work.journal.record(client_calls.given_up(self._call, why, only_reads=False))
         if self._call.claim is None and self._desk.report_on(self._call) is None:
-            return await self._await_claim(tool)
+            await self._await_claim(tool)
+            if self._call.claim is None:
+                return None
         with _telemetry.tool_call(tool.name, self._call.request.id) as span:
             result = await self._await_report(self._execution, tool)
             span.error = "cancelled" if result is None else "tool_error" if result.is_error else None

@@ -147,7 +147,8 @@ class ToolBatches:
     async def _again(self, call: OpenCall, execution: Execution | None) -> Execution | e.ToolEnd:
         work = self._work
         unknown = execution is not None and execution.may_have_acted and call.answer is None
-        text = "The server stopped during this call, and it was not run again." + " Its effect is unknown." * unknown
+        text = f"{approvals.what_happened(call)} during this call, and it was not run again."
+        text += " Its effect is unknown." * unknown
         if execution is None or work.clock.interruption() or stops.keeps_dying(work.run):
             return approvals.result(call, text, effect_unknown=unknown)
         self._check()
