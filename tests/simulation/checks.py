@@ -1,9 +1,11 @@
 """What users were told, against what the store and the outside world hold once all is at rest."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
+from .tool_hosts import TRAITS
 from .users import SESSION
 
 
@@ -98,9 +100,42 @@ def _check_tool_calls(history, entries):
             continue  # a queued run may be dropped at any time
         if entry["type"] != "tool_result":
             history.require(not open_calls, 6, f"a tool call has no result before entry {entry['id']}")
-            open_calls = {call["id"]: call for call in entry.get("toolCalls", ())}
+            open_calls, opened_at = {call["id"]: call for call in entry.get("toolCalls", ())}, entry["id"]
         elif (call := open_calls.pop(entry["callId"], None)) is None:
             history.require(False, 6, f"entry {entry['id']} is the result of no open call")
+        elif call["name"] in TRAITS:
+            during = [each for each in entries[opened_at : entry["id"]] if each.get("runId") == entry["runId"]]
+            _check_client_call(history, call, during, entry)
         elif not entry["effectUnknown"]:
             effects = history.effects[f"tool {call['arguments']['turn']}"]
             history.require(effects == (not entry["isError"]), 3, f"entry {entry['id']} misreports a tool's effect")
+
+
+def _check_client_call(history, call, entries, result):
+    """`entries` are those of the run from the model's answer to the call's result."""
+    require, name, turn = history.require, call["name"], call["arguments"]["turn"]
+    own = [entry for entry in entries if entry.get("callId") == call["id"]]
+    claims = {entry["claimId"] for entry in _of(own, "tool_claim") if entry["task"] == "run"}
+    notices = [entry["kind"] for entry in _of(entries, "notice")]
+    for kind in {"client_lost", "client_back", "no_client"}.intersection(notices):
+        history.counts[f"client tool: {kind}"] += 1
+    history.counts["client tool: calls"] += 1
+    history.counts["client tool: started again"] += (starts := history.starts[turn]) > 1
+
+    faults = any(kind.startswith("fault: ") for kind in history.counts)
+    require(faults or "client_lost" not in notices, 3, f"the client of the call {turn} was called lost without cause")
+    require(starts <= len(claims), 2, f"the call {turn} started {starts} times on {len(claims)} claims")
+    excuses = history.found_undone[turn] + notices.count("client_lost") * (name in ("repeatable", "reading"))
+    require(len(claims) <= 1 + excuses, 2, f"the {name} call {turn} was given out to run {len(claims)} times")
+
+    effects, text = history.effects[f"tool {turn}"], result["text"]
+    history.counts["client tool: acted twice, having been taken for dead"] += effects > 1
+    about = re.findall(r"(?:returned|refused|raised|looked at) (\d+)", text)
+    require({*about} <= {str(turn)}, 3, f"the call {turn} has the result of another: {text}")
+    if name == "reading":
+        require(result["isError"] or (starts and about), 3, f"the call {turn} has a result from nowhere")
+    elif result["effectUnknown"]:
+        history.counts["client tool: effect unknown"] += 1
+        require(claims, 3, f"the call {turn} is called unknown, and no client took it")
+    else:
+        require(bool(effects) != result["isError"], 3, f"the call {turn} had {effects} effects, and says: {text}")

@@ -35,16 +35,21 @@ def canonical(value):
 
 
 class History:
-    def __init__(self, seed, echo=None):
+    def __init__(self, seed, echo=None, *, client_tools=False):
         self.random = Random(seed)
+        self.client_tools = client_tools
         self.counts = Counter()
         self.operations = []
         self.effects = Counter()  # of the external method and the tool: the world outside the store
+        # These three are by the `turn` of a client tool's call.
+        self.starts = Counter()
+        self.found_undone = Counter()  # how often a verification or a person said that it had done nothing
+        self.keys = {}
         self.states = set()  # every value that a state had on the server
         self.reports = []  # (run id, stop reason, streamed text or None), as users saw them
         self.violation = None
         self.scope = trio.CancelScope()
-        self.faults_left = self.random.choice([1, 1, 2, 2, 3, 4, 8])
+        self.faults_left = self.random.choice([1, 1, 2, 2, 3, 4, 8]) + 2 * client_tools
         self._rate = self.random.choice([0.5, 1, 1, 2])
         self._digest = hashlib.sha256()
         self._echo = echo
@@ -67,6 +72,8 @@ class History:
         """One of the kinds, or mostly None. Faults are finite, so every seed must come to rest."""
         if not self.operations[0].results:
             chance /= 4  # every seed starts by making a session: keep most faults for what follows
+        if self.client_tools and not self.starts:
+            chance /= 4  # and these seeds keep them for the tools
         if not self.faults_left or self.random.random() >= chance * self._rate:
             return None
         self.faults_left -= 1

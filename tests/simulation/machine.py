@@ -20,6 +20,7 @@ from jackline_server._store import Store
 from jackline_server._world import World, current
 
 from .network import ClientEnd, Link, ServerEnd
+from .tool_hosts import LEASE, TIMEOUT, scripted_calls
 
 OUTSIDE = "simulation.outside"
 MAX_UNSENT = 2048
@@ -57,11 +58,13 @@ class Count(Tool):
         return ToolResult(f"counted {arguments.turn}")
 
 
-def _script(random):
+def _script(random, client_tools):
     turns = []
-    for turn in range(5):
+    for turn in range(2 if client_tools else 5):
         turns.append({"text": f"Turn {turn} speaks.", "delay": random.choice([0, 0.01, 0.7])})
-        if random.random() < 0.45:
+        if client_tools and random.random() < (0.6 if turn else 1):
+            turns[-1]["toolCalls"] = scripted_calls(random, turn)
+        elif random.random() < 0.45:
             turns[-1]["toolCalls"] = [{"name": "count", "arguments": {"turn": turn}}]
         if random.random() < 0.08:
             turns[-1]["failures"] = [{"kind": "stall", "text": "Half an"}]
@@ -93,7 +96,8 @@ class _SimulatedServer(Server):
 class Machine:
     def __init__(self, seed, history, folder):
         world = World(lambda: 1.7e9 + trio.current_time(), Random(f"ids {seed}"))
-        self._surroundings = Surroundings(world, partial(_SimulatedStore, self), _script(history.random), _no_processes)
+        script = _script(history.random, history.client_tools)
+        self._surroundings = Surroundings(world, partial(_SimulatedStore, self), script, _no_processes)
         self.server = None  # while it accepts links
         self.session = None  # the server's object for the shared session
         self.dead = False  # from a crash until the next start, nothing that the old tasks do gets out
@@ -111,6 +115,8 @@ class Machine:
             probe=True,
             approve=history.random.choice(["all", "all", "ask"]),
             stall_timeout=3,
+            client_tool_lease=LEASE,
+            client_tool_timeout=TIMEOUT,
             idle_timeout=history.random.choice([3, 60, 60]),
             grace_period=history.random.choice([0.1, 10]),
             max_unsent_bytes=MAX_UNSENT,

@@ -1,11 +1,14 @@
 """In-memory links that delay, stall, go silent and break at any byte."""
 
+import re
 from collections import deque
 
 import anyio.abc
 import trio
 
 CUT, SILENCE, STALL, LATE = "link cut", "link goes silent", "link stalls", "late copy"
+# Most of what can go wrong is around a change, or a tool call's claim, job or report.
+_DELICATE = re.compile(rb"once:|claimId|dtask|fclosed")  # d and f are CBOR's heads for texts of 4 and 6 bytes
 
 
 class Pipe:
@@ -77,7 +80,7 @@ class Link:
         history.trace(self._number, "to server" if upward else "to client", data)
         delay, fault = self._latency * random.random(), None
         if self._faulty and not pipe.silent:
-            chance = 0.12 if b"once:" in data else 0.006  # most of what can go wrong is around a change
+            chance = 0.12 if _DELICATE.search(data) else 0.006
             fault = history.fault(chance, CUT, CUT, SILENCE, STALL, *[LATE, LATE] * upward)
         if fault is None:
             return pipe.put(data, delay)
@@ -94,21 +97,21 @@ class Link:
 
 class ClientEnd(anyio.abc.ByteStream):
     def __init__(self, link):
-        self._link = link
+        self.link = link
 
     async def send(self, item):
-        await self._link.send(self._link.up, item, anyio.BrokenResourceError)
+        await self.link.send(self.link.up, item, anyio.BrokenResourceError)
 
     async def receive(self, max_bytes=65536):
-        if data := await self._link.down.get():
+        if data := await self.link.down.get():
             return data
         raise anyio.EndOfStream
 
     async def send_eof(self):
-        self._link.up.end()
+        self.link.up.end()
 
     async def aclose(self):
-        self._link.close()
+        self.link.close()
 
 
 class ServerEnd(trio.abc.Stream):

@@ -13,12 +13,13 @@ import trio
 from trio._core import _run as scheduler
 
 from jackline_server._agent.loop import preamble
-from jackline_server._agent.tools import toolbox
+from jackline_server._agent.tools import toolbox, user_schemas
 from jackline_server._hosting.state import State
 from jackline_server._network.connection import ClientConnection
 from jackline_server._store import staging
 
 from .history import canonical
+from .tool_hosts import TRAITS
 
 _cached_schema = functools.cache(toolbox.schema_of)
 
@@ -49,6 +50,7 @@ def deterministic(seed, history, machine):
         patch(staging, "SLICE_ROWS", 1)  # so that a short journal is forked in several commits
         patch(preamble, "project_notes", lambda workspace: [])
         patch(toolbox, "builtin_tools", list)  # no seed can reach a file or a shell
+        patch(user_schemas, "check_cancelled", lambda: None)  # it rests by the real clock
         patch(toolbox, "schema_of", _cached_schema)  # only for speed
 
         def note_state(state, _):
@@ -59,6 +61,7 @@ def deterministic(seed, history, machine):
 
         def note_error(message, *args):
             expected = "StoreError" in args or "changes are refused" in message
+            expected |= "RuntimeError" in args and args[0].removeprefix("the tool ") in TRAITS  # as its script says
             history.require(expected or machine.dead, 7, f"the server logged: {message % args}")
 
         patch(State, "__init__", _after(State.__init__, note_state))

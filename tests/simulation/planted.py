@@ -7,7 +7,9 @@ from jackline._records import Receipt as ClientReceipt
 from jackline._subscription import Subscription as Replica
 from jackline_journal.entries import RunEnd
 from jackline_protocol._receipts import receipt_id
+from jackline_server._agent.decisions import approvals, client_calls
 from jackline_server._agent.service import Agent
+from jackline_server._agent.state.agent_state import AgentState
 from jackline_server._agent.tools.base import Tool
 from jackline_server._hosting.caller import Caller
 from jackline_server._hosting.change import Change
@@ -17,12 +19,12 @@ from jackline_server._hosting.state import State
 from jackline_server._store import receipts, writes
 from jackline_server._store.store import Store, _Waiter
 
-PLANTED = {}  # each bug, the promises that it can break, the calls that find it soonest, and where to look first
+PLANTED = {}  # each bug, the promises that it can break, the kind of seed that finds it soonest, and the first to try
 
 
-def breaks(*promises, menu=None, seed=0):
+def breaks(*promises, seed=0, **kind):
     def register(plant):
-        PLANTED[plant] = promises, menu, seed
+        PLANTED[plant] = promises, kind, seed
         return plant
 
     return register
@@ -95,7 +97,7 @@ def hide_that_a_replica_is_stale(patch):
     patch(Replica, "stale", False)
 
 
-@breaks(5, menu=["create"], seed=99)
+@breaks(5, menu=["create"], seed=223)
 def keep_the_old_attachment(patch):
     check = Caller.attached_session
     patch(Caller, "attached_session", lambda self, target: self.session or check(self, target))
@@ -123,3 +125,29 @@ def call_an_aborted_run_complete(patch):
 @breaks(7, menu=["create"])
 def queue_without_a_bound(patch):
     patch(SendQueue, "full", False)
+
+
+@breaks(2, menu=["prompt"], client_tools=True)
+def grant_a_call_to_two_claims(patch):
+    def still_on_offer(run):
+        return [(call, call.offer) for call in (run.calls if run else ()) if call.offer is not None]
+
+    patch(client_calls, "on_offer", still_on_offer)
+
+
+@breaks(2, menu=["prompt"], client_tools=True)
+def offer_any_call_again_after_silence(patch):
+    patch(client_calls, "after_silence", lambda call, tool: client_calls.offer(call, tool, "run"))
+
+
+@breaks(3, menu=["prompt"], client_tools=True)
+def call_a_silent_clients_call_failed(patch):
+    patch(client_calls, "after_silence", lambda call, tool: approvals.result(call, "Not run."))
+
+
+@breaks(6, menu=["prompt"], client_tools=True)
+def wait_for_a_client_unseen(patch):
+    status = AgentState.status.fget
+    patch(
+        AgentState, "status", property(lambda self: "running" if self.run and self.run.awaits_client else status(self))
+    )

@@ -186,6 +186,7 @@ class User:
                 question = questions[0]
                 done = self._history.effects[f"tool {question['arguments']['turn']}"]
                 decision = "allow" if question["kind"] == "approval" else "done" if done else "not_done"
+                self._history.found_undone[question["arguments"]["turn"]] += decision == "not_done"
                 with suppress(jackline.JacklineError):
                     await self._session.answer(question["questionId"], decision)
                     self._history.count(f"person: {decision}")
