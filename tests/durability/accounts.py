@@ -4,10 +4,11 @@ import json
 import sqlite3
 from collections import Counter, defaultdict
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 TOOK_EFFECT = ("acknowledged", "unknown, then committed")
+NOTES = "notes"  # the folder in the workspace where the tools' clients write
 DID_NOTHING = ("not sent", "refused", "unknown, then not committed", "unknown, then key used")
 
 
@@ -21,6 +22,7 @@ class Request:
     question: str | None = None
     fate: str = "in flight"
     result: Any = None
+    settings: dict = field(default_factory=dict)  # of a new session
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Found:
     names: list[tuple[str, str]]  # each session's id, and its name: the key that created it
     journals: dict[str, list[dict]]
     lines: dict[str, int]  # by session
+    notes: dict[str, list[list[str]]]  # by session: what the tools' clients did, each with the call's key
 
 
 def read_back(data, work):
@@ -44,9 +47,9 @@ def found_in(db, work):
     for session, body in db.execute(query):
         journals[session].append(json.loads(body))
     files = {session: work / name / "lines" for session, name in names}
-    return Found(
-        names, journals, {session: file.read_text().count("\n") for session, file in files.items() if file.exists()}
-    )
+    lines = {session: file.read_text().count("\n") for session, file in files.items() if file.exists()}
+    notes = {file.name: [line.split() for line in file.read_text().splitlines()] for file in work.glob(f"{NOTES}/*")}
+    return Found(names, journals, lines, notes)
 
 
 def audit(requests, found):
@@ -60,8 +63,11 @@ def audit(requests, found):
     told, stored = Counter(map(_effect, results.values())), Counter(_stored_effects(found))
     faults += [f"lost: {effect}" for effect in told - stored]
     faults += [f"doubled, or never asked for: {effect}" for effect in stored - told]
-    for session in {*found.journals, *found.lines}:
-        faults += _audit_session(session, found.journals.get(session, []), found.lines.get(session, 0))
+    for session in {*found.journals, *found.lines, *found.notes}:
+        entries, notes = found.journals.get(session, []), found.notes.get(session, [])
+        acted = any(event == "effect" for event, _ in notes)
+        faults += _audit_session(session, entries, found.lines.get(session, 0) + acted)
+        faults += _audit_client_tool(session, entries, notes)
     return faults
 
 
@@ -109,6 +115,28 @@ def _audit_session(session, entries, lines):
             yield f"failed: the run of {session} ended with {entry['stopReason']}: {entry['error']}"
 
 
+def _audit_client_tool(session, entries, notes):
+    """The person never says that a call did nothing, so only its tool's traits let it run again."""
+    settings = [entry["settings"] for entry in entries if entry["type"] == "config"]
+    declared = next((each["tools"][0] for each in settings if each.get("tools")), {})
+    events = Counter(event for event, _ in notes)
+    claims = {entry["claimId"] for entry in entries if entry["type"] == "tool_claim" and entry["task"] == "run"}
+    losses = sum(entry.get("kind") == "client_lost" for entry in entries)
+    excuses = losses if declared.get("repeatable") else events["found-undone"] if declared.get("verifies") else 0
+    if not events["start"] <= len(claims) <= 1 + excuses:
+        yield f"doubled: the client tool of {session} started {events['start']} times on {len(claims)} claims"
+    if len({key for _, key in notes}) > 1:
+        yield f"doubled: the call of {session} has two keys"
+    results = [entry for entry in entries if entry["type"] == "tool_result"]
+    if declared and len(results) != sum(len(entry.get("toolCalls", ())) for entry in entries):
+        yield f"lost or doubled: the call of {session} has {len(results)} results"
+    for result in results:
+        if events["effect"] and result["isError"] and not result["effectUnknown"]:
+            yield f"untrue: the client tool of {session} acted, and its result says that it did not"
+        if result["text"].startswith("appended for") and session not in result["text"]:
+            yield f"untrue: {session} has the result of another session's call"
+
+
 def summary(requests, found):
     entries = [entry for journal in found.journals.values() for entry in journal]
     counts = {"requests": len(requests)}
@@ -118,4 +146,7 @@ def summary(requests, found):
     counts |= Counter(f"runs {entry['stopReason']}" for entry in entries if entry["type"] == "run_end")
     counts["runs taken up after a kill"] = len({e["runId"] for e in entries if e.get("kind") == "recovered"})
     counts["lines that tools appended"] = sum(found.lines.values())
+    counts["calls offered to clients"] = len({e["runId"] for e in entries if e["type"] == "tool_offer"})
+    counts |= Counter(f"  {e['kind']}" for e in entries if e.get("kind") in ("client_lost", "client_back", "no_client"))
+    counts |= Counter(f"  noted by a client: {event}" for notes in found.notes.values() for event, _ in notes)
     return "\n".join(f"{count:>9,}  {label}" for label, count in counts.items())

@@ -1,25 +1,32 @@
-"""Kill a real server again and again under eight writing clients, then account for every request.
+"""Kill a real server again and again under eight writing clients and two that serve a tool, then audit it all.
 
 The model is scripted. A kill ends the process and not the machine, so this does not test that the disk honours a sync.
 """
 
 import argparse
+import itertools
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import trio
 
 from tests.support.servers import ServerProcess
 
-from .accounts import audit, read_back, summary
+from .accounts import NOTES, audit, read_back, summary
+from .tool_host import DECLARATIONS
 from .writer import Writer
 
+ROOT = Path(__file__).parents[2]
 WRITERS = 8
+TOOL_HOSTS = 2
 SCRIPT = [{"toolCalls": [{"name": "bash", "arguments": {"command": "echo line >> lines"}}]}, {"text": "It is done."}]
 # Sessions are unloaded almost at once, so that kills also land in checkpoints.
 FLAGS = ("--probe", "--approve", "all", "--idle-timeout", "0.05")
@@ -28,12 +35,13 @@ FLAGS = ("--probe", "--approve", "all", "--idle-timeout", "0.05")
 async def storm(folder, kills, seed, report=lambda line: None):
     """Returns the requests, and what the disk holds at the end."""
     dice, requests = random.Random(seed), []
-    with ServerProcess(folder, *FLAGS, script=SCRIPT) as server:
+    with ServerProcess(folder, *FLAGS, "--client-tool-lease", 0.3, script=SCRIPT) as server:
+        (server.work / NOTES).mkdir()
         writers = [Writer(f"w{n}", server, random.Random(dice.random()), requests) for n in range(WRITERS)]
         counters = [await writer.create_counter() for writer in writers[:2]]
-        async with trio.open_nursery() as nursery:
+        async with _tool_hosts(server, dice) as hosts, trio.open_nursery() as nursery:
             for writer in writers:
-                writer.counters = counters
+                writer.counters, writer.declarations = counters, DECLARATIONS
                 nursery.start_soon(writer.run)
             start_up = 0.0
             for kill in range(1, kills + 1):
@@ -43,6 +51,8 @@ async def storm(folder, kills, seed, report=lambda line: None):
                     start_up = await _start(server) or start_up
                     await _some_way_in(requests, dice)
                     assert server.process.poll() is None, server.log
+                    if kill % 7 == 0:  # also outside a function, as while it claims or reports
+                        dice.choice(hosts).kill()
                     server.kill()
                 if kill % 50 == 0:
                     report(f"{kill} kills, {len(requests):,} requests")
@@ -51,6 +61,28 @@ async def storm(folder, kills, seed, report=lambda line: None):
                 writer.stopping = True
             nursery.cancel_scope.deadline = trio.current_time() + 60  # the audit names what is left
     return requests, read_back(server.data, server.work)
+
+
+@asynccontextmanager
+async def _tool_hosts(server, dice):
+    """Gives a list of the present processes. Each is started again when it has been killed."""
+
+    async def keep(index, seeds, task_status):
+        for life in itertools.count():
+            command = [sys.executable, "-m", f"{__package__}.tool_host", server.url, server.work / NOTES]
+            async with trio.open_nursery() as alive:
+                run = partial(trio.run_process, [*command, str(seeds.random())], check=False, cwd=ROOT)
+                hosts[index] = await alive.start(run)
+                if not life:
+                    task_status.started()
+            assert hosts[index].returncode == -signal.SIGKILL, "a tool's client ended by itself"
+
+    hosts = [None] * TOOL_HOSTS
+    async with trio.open_nursery() as nursery:
+        for index in range(TOOL_HOSTS):
+            await nursery.start(keep, index, random.Random(dice.random()))
+        yield hosts
+        nursery.cancel_scope.cancel()
 
 
 async def _start(server):

@@ -56,7 +56,24 @@ def double_a_line(requests, found):
 def lose_a_line(requests, found):
     name, rows = journal_with(found, "tool_result")
     next(row for row in rows if row["type"] == "tool_result").update(isError=False, effectUnknown=False)
-    found.lines[name] = 0
+    found.lines[name], found.notes[name] = 0, []
+
+
+def start_a_client_tool_unclaimed(requests, found):
+    name, rows = journal_with(found, "tool_claim")
+    found.notes[name] = [["start", "key"]] * (1 + sum(row["type"] == "tool_claim" for row in rows))
+
+
+def claim_a_call_without_cause(requests, found):
+    _, rows = journal_with(found, "tool_claim")
+    claim = next(row for row in rows if row["type"] == "tool_claim")
+    rows += [claim | {"claimId": str(n), "id": len(rows) + n} for n in range(1, 20)]
+
+
+def deny_a_client_tools_effect(requests, found):
+    name, rows = journal_with(found, "tool_claim")
+    next(row for row in rows if row["type"] == "tool_result").update(isError=True, effectUnknown=False)
+    found.notes.setdefault(name, []).append(["effect", "key"])
 
 
 def deny_a_commit(requests, found):
@@ -79,6 +96,9 @@ SPOILS = [
     ("doubled", double_a_session),
     ("doubled", double_a_line),
     ("doubled", deny_a_commit),
+    ("doubled", start_a_client_tool_unclaimed),
+    ("doubled", claim_a_call_without_cause),
+    ("untrue", deny_a_client_tools_effect),
     ("unaccounted", leave_a_request_unknown),
     ("stuck", leave_a_run_open),
 ]

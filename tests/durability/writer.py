@@ -17,6 +17,7 @@ LINK_TIMEOUT = 0.25
 class Writer:
     def __init__(self, name, server, random, requests):
         self.counters = []  # sessions that all writers increment
+        self.declarations = []  # of client tools. Half of the new sessions get one, if there are any.
         self.stopping = False
         self._server, self._random, self._requests = server, random, requests
         self._keys = (f"{name}-{number}" for number in itertools.count())
@@ -71,7 +72,8 @@ class Writer:
     def _new_session(self):
         key = next(self._keys)
         (self._server.work / key).mkdir()
-        return Request("create", key)
+        has_tool = self.declarations and self._random.random() < 0.5
+        return Request("create", key, settings={"tools": [self._random.choice(self.declarations)]} if has_tool else {})
 
     async def _session(self, session_id):
         if session_id not in self._sessions:
@@ -81,7 +83,11 @@ class Writer:
     async def _send(self, request):
         self._requests.append(request)
         call = {
-            "create": (SESSIONS, "create", {"name": request.key, "settings": {"workspace": request.key}}),
+            "create": (
+                SESSIONS,
+                "create",
+                {"name": request.key, "settings": {"workspace": request.key, **request.settings}},
+            ),
             "increment": (PROBE, "increment"),
             "prompt": (AGENT, "prompt", {"text": request.key}),
             "answer": (AGENT, "answer", {"questionId": request.question, "decision": "go_on"}),
@@ -94,6 +100,10 @@ class Writer:
             request.fate = "unknown"
             self._unknown.append((request, lost.request))
             raise
+        except jackline.ServerError as error:
+            if not (self.declarations and error.code == "question_closed"):  # by a client that came back
+                raise
+            request.fate = "refused"
 
     async def _resolve(self, request, unknown):
         receipt = await self._client.resolve(unknown)
@@ -114,10 +124,11 @@ class Writer:
         """Stand in for the person whom a run asks about a tool that was cut off."""
         session = await self._session(session_id)
         entries = {entry["type"]: entry for entry in (await session.history(whole=True)).entries}
+        closed_at = max(entries.get(kind, {"id": 0})["id"] for kind in ("answer", "tool_claim"))
         if "run_end" in entries:
             self._running.remove(session_id)
             await self._sessions.pop(session_id).aclose()
-        elif "question" in entries and "answer" not in entries:
+        elif "question" in entries and entries["question"]["id"] > closed_at:
             await self._send(Request("answer", next(self._keys), session_id, entries["question"]["questionId"]))
         elif self.stopping:
             await trio.sleep(0.02)
