@@ -176,6 +176,36 @@ async def test_a_late_result_settles_the_question(folder):
         assert (await results(session), len(bank.paid)) == ([("refunded A1", False)], 1)
 
 
+async def test_a_call_whose_late_result_is_being_stored_goes_to_no_other_client(folder):
+    may_pass, storing, may_store = trio.Semaphore(1), trio.Event(), trio.Event()
+
+    class Slow(Hooks):
+        async def before_tool(self, use):
+            await may_pass.acquire()
+
+        async def after_tool(self, use, result):
+            storing.set()
+            await may_store.wait()
+            return result
+
+    async with shop(folder, [Bank().refund], hooks=Slow(), **SHORT_LEASE) as session:
+
+        async def ask(member, claim_id, **more):
+            return await session.call("jackline.tool-calls", member, {"claimId": claim_id, **more}, change=False)
+
+        run = await session.prompt("Go")
+        await session.client.call("jackline.tools", "next", {"tools": ["refund"]}, change=False)
+        await ask("claim", "first", tools=["refund"])
+        await session.answer((await question(session))["questionId"], "not_done")
+        assert await ask("finish", "first", text="late") == "pending"
+        may_pass.release()
+        await storing.wait()
+        assert await ask("claim", "second", tools=["refund"]) is None
+        may_store.set()
+        await run.wait()
+        assert await results(session) == [("late", False)]
+
+
 async def test_a_result_that_comes_after_a_verdict_is_not_recorded(folder):
     bank = Bank()
     async with shop(folder, [bank.refund], **SHORT_LEASE) as session:
