@@ -1,5 +1,7 @@
 """A run that waits for a person costs no memory and no start-up, and loses nothing by it."""
 
+from contextlib import suppress
+
 import psutil
 import pytest
 import trio
@@ -105,3 +107,51 @@ async def test_it_stays_while_its_background_process_runs(folder):
             await trio.sleep(6 * SOON)
             assert is_open(server)
             assert psutil.Process(int((server.work / "pid").read_text())).status() == psutil.STATUS_SLEEPING
+
+
+async def test_it_keeps_its_preamble_when_it_comes_back_into_memory(folder):
+    async with running_server(folder, ASKS, idle_timeout=SOON) as server, jackline.connect(server.url) as client:
+        run_id, question_id = await asked(client)
+        async with await client.session("s") as session:
+            await session.configure(thinking="high")  # a vendor refuses this in the middle of a turn
+        (server.work / "AGENTS.md").write_text("New notes.")
+        await until_unloaded(server)
+        session = await client.session("s")
+        await session.answer(question_id, "reply", "The first.")
+        assert (await session.run(run_id).wait()).text == "Thanks."
+        assert len(await entries(session, "preamble")) == 1
+
+
+async def test_it_is_opened_at_a_start_if_another_services_method_was_at_work(folder):
+    begun, opened = trio.Event(), trio.Event()
+
+    class Mail(Service):
+        service_id = "test.mail"
+
+        def __init__(self, session: Session) -> None:
+            self._session = session
+
+        async def on_open(self) -> None:
+            if begun.is_set():
+                opened.set()
+
+        async def send(self) -> None:
+            async with self._session.change() as change:
+                change.append({"type": "test.sending"})
+            await trio.sleep(4 * SOON)  # the run has seen the entry by now, and waits again
+            begun.set()
+            await trio.sleep_forever()
+
+    async def send(session):
+        with suppress(jackline.JacklineError):
+            await session.call("test.mail", "send")
+
+    async with running_server(folder, ASKS, services=[Mail]) as server, jackline.connect(server.url) as client:
+        await asked(client)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(send, await client.session("s"))
+            await begun.wait()
+            nursery.cancel_scope.cancel()
+    async with running_server(folder, ASKS, services=[Mail]):
+        with trio.fail_after(10):
+            await opened.wait()

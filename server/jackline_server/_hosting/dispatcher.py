@@ -187,6 +187,7 @@ class Dispatcher:
         self._dense += invocation.dense is not None
         if invocation.session is not None:
             invocation.session.hold()
+            invocation.session.at_work += kind is Kind.EXTERNAL
         self._unstarted.append(flight)
         self._host.workers.start_soon(self._fly)
 
@@ -211,6 +212,7 @@ class Dispatcher:
             self._host.end_changes(flight.delays_stop)
             self.caller.progress.notify()
             if session is not None:
+                session.at_work -= flight.invocation.method.kind is Kind.EXTERNAL
                 session.release()
             if self._closed:
                 self.tidy()

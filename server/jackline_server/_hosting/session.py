@@ -121,13 +121,14 @@ class HostedSession:
         self.public = Session(row, folder, row.epoch < store.first_epoch, self)
         self.id, self.incarnation, self.last_entry = row.id, row.incarnation, row.last_entry
         self.store = store
+        self.was_unloaded = row.epoch == store.epoch  # this very server wrote its last entry
         self.services: dict[str, Hosted] = {}
         self.on_close: dict[Callable[[], None], None] = {}
         self.hang_ups: dict[object, Callable[[None], None]] = {}  # for the connection of each attached caller
         self.users = 0
         self.last_used = trio.current_time()
         self.released = Notifier()
-        self._tasks = 0
+        self.at_work = 0  # tasks, and calls of external methods: either may have work to resume after a crash
         self._dozing: trio.Event | None = None
         self._checkpointed = 0
         self._nursery = nursery
@@ -166,11 +167,11 @@ class HostedSession:
             except Exception as error:
                 log_failure("a session's task", error)
             finally:
-                self._tasks -= 1
+                self.at_work -= 1
                 self.release()
 
         if not self.closed:
-            self._tasks += 1
+            self.at_work += 1
             self.hold()
             self._nursery.start_soon(run)
 
@@ -184,7 +185,7 @@ class HostedSession:
         try:
             with suppress(StoreError):  # then it is merely opened at the next start
                 async with self.change() as change:
-                    if self._tasks == 1 and not woken.is_set():
+                    if self.at_work == 1 and not woken.is_set():
                         change.writes.append(SetInactive(self.incarnation, self.summary))
             await woken.wait()
         finally:

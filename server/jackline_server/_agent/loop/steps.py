@@ -8,6 +8,7 @@ import trio
 
 from jackline_journal import entries as e
 
+from ..._hosting import HostedSession
 from ..decisions import next_step as step
 from ..decisions.compacting import Compact
 from ..decisions.stops import Stop
@@ -22,11 +23,13 @@ from .tool_batch import ToolBatches
 
 async def loop(work: Work, workspace: Path, run_nursery: trio.Nursery) -> NoReturn:
     """Until a step raises `Ended`, `Paused` or `ModelError`."""
+    # Leaving memory must not change what the model is told: a vendor may refuse new settings in the middle of a turn.
+    keeps_preamble = work.run.waits and HostedSession.of(work.session).was_unloaded
     with work.clock.interruptible(by_drain=True):
         await work.runtime.tools_known()
     fresh = await trio.to_thread.run_sync(preamble.build, work.settings, workspace, work.toolbox)
     context = await work.journal.context()
-    if msgspec.structs.replace(context.preamble, id=0, time=0, run_id=None) != fresh:
+    if not keeps_preamble and msgspec.structs.replace(context.preamble, id=0, time=0, run_id=None) != fresh:
         await work.journal.record(fresh)
     tools, failure = ToolBatches(work, workspace, run_nursery), None
     while True:
