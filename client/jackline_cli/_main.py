@@ -107,7 +107,7 @@ def _jackline() -> None:
     """
     if not gc.isenabled():  # by `main`, until the subcommand is imported
         gc.freeze()
-        gc.set_threshold(20_000)  # at the default, a busy server searches the objects of every call in flight
+        gc.set_threshold(20_000)  # by default, the collector keeps scanning the objects of calls in flight
         gc.enable()
 
 

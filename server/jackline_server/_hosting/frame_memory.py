@@ -38,7 +38,7 @@ class FrameMemory:
     async def claim(self, size: int, evict: Evict) -> None:
         """Wait until there is room. A connection that has its room already waits only for its turn to read."""
         if evict in self._held:
-            async with self._turn:  # one passes in each round of the event loop, which keeps the rounds short
+            async with self._turn:  # so that many large frames are not all read in one pass of the event loop
                 return
         claim = _Claim(size, evict)
         bisect.insort(self._waiting, claim, key=lambda each: each.size)

@@ -145,7 +145,7 @@ class HostedSession:
     @asynccontextmanager
     async def change(self) -> AsyncIterator[PendingChange]:
         try:
-            self._lock.acquire_nowait()  # the commit gives the others their turn
+            self._lock.acquire_nowait()  # no need to yield to other tasks here: the commit below does
         except trio.WouldBlock:
             await self._lock.acquire()
         try:

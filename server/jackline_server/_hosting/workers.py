@@ -31,7 +31,7 @@ class Workers:
             return Abort.SUCCEEDED
 
         await first()
-        del first  # it holds a connection
+        del first  # an idle worker must not keep the job's connection in memory
         while len(self._idle) < _MOST_IDLE:
             self._idle[task] = None
             await trio.lowlevel.wait_task_rescheduled(on_cancel)

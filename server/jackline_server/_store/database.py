@@ -38,7 +38,7 @@ class SqliteSql(sqlite3.Connection):
         """`executemany` would give up the interpreter for every row, and wait to get it back."""
         before, start = self.total_changes, 0
         while left := len(rows) - start:
-            count = min(1 << (left.bit_length() - 1), _ROWS_AT_ONCE)  # few sizes, so that each stays prepared
+            count = min(1 << (left.bit_length() - 1), _ROWS_AT_ONCE)  # powers of two: few statements to cache
             some = itertools.chain(*rows[start : start + count], values)
             self.execute(_over(tuple(given), count, statement), tuple(some))
             start += count

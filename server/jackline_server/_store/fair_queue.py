@@ -17,7 +17,7 @@ sharer: ContextVar[object] = ContextVar("sharer", default=None)
 SHARE = 64 * 1024  # bytes of a turn. A job of this size or more is large.
 _LEAST = SHARE // 16  # what the smallest job counts as
 _LARGE_BYTES = 8 * SHARE  # a batch that holds so much takes no further large job
-_JOBS = 64  # the event loop follows a whole batch's writes in one step
+_JOBS = 64  # in a batch. Its writes are all applied to memory at once, which holds up the event loop.
 
 
 class FairQueue(Generic[T]):

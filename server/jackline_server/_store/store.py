@@ -41,7 +41,7 @@ class _Waiter:
     since: float = field(default_factory=trio.current_time)
 
     async def wait(self, *, cancellable: bool) -> Any:
-        """An event inside a shield would do the same, at several times the cost."""
+        """Returns or raises the outcome. It parks the task itself, which is much cheaper than a `trio.Event`."""
 
         def on_cancel(_: object) -> Abort:
             if cancellable:

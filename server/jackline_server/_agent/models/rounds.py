@@ -16,7 +16,8 @@ import trio
 from trio.lowlevel import Abort, Task
 
 _PAUSE_PER_STREAM = 0.00005  # seconds
-_PAUSES = (0.001, 0.01)  # none is taken below the first, and none is longer than the second
+_SHORTEST_PAUSE = 0.001  # a shorter one is skipped
+_LONGEST_PAUSE = 0.01
 
 
 class Rounds:
@@ -64,12 +65,12 @@ class Rounds:
         if trio.current_time() < self._due:
             await trio.sleep_until(self._due)
         await trio.lowlevel.wait_readable(self._selector)
-        pause = min(len(self._parked) * _PAUSE_PER_STREAM, _PAUSES[1])
-        self._due = trio.current_time() + pause * (pause >= _PAUSES[0])
+        pause = min(len(self._parked) * _PAUSE_PER_STREAM, _LONGEST_PAUSE)
+        self._due = trio.current_time() + pause * (pause >= _SHORTEST_PAUSE)
         ready = [key.fileobj for key, _ in self._selector.select(0)]
         for stream in ready:
             if stream in self._parked:
                 trio.lowlevel.reschedule(self._parked.pop(stream))
-            elif stream is not self._leader:  # its reader is busy or gone, and it would end every wait
+            elif stream is not self._leader:  # nobody waits for it, and its unread bytes would start round after round
                 self.forget(stream)
         return self._leader in ready

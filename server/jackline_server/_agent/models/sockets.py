@@ -1,7 +1,7 @@
 """The sockets under the HTTP library. Importing this imports that library.
 
-A model's stream is read once for each token. The library's own sockets set up a timeout for every read, which the
-loop's watchdog makes needless, and each wakes the event loop by itself, where these share `Rounds`.
+A model's stream is read once for each token, so reads must be cheap. Unlike the library's own sockets, these set no
+timeout for each read, since the model call has a watchdog, and they wake the event loop together, through `Rounds`.
 """
 
 import math

@@ -69,7 +69,7 @@ class _Ending:
 
 
 class _Look(_Ending):
-    """A request that shares the rounds, and signals nothing."""
+    """Asks whether any marked process exists. It shares the endings' census, and sends no signal."""
 
     found_none = False
 
