@@ -14,6 +14,7 @@ import jackline.sync
 from jackline_cli._local.settings import SETTINGS, load_settings
 from jackline_cli._main import _jackline
 from tests.agent.helpers import calling
+from tests.sandbox.helpers import HAS_BUBBLEWRAP
 from tests.test_pages import PAGES, ROOT, tokens
 
 ON_A_SERVER = ("ask", "context", "diagnose", "doctor", "export", "import", "replay", "sessions", "token", "trace")
@@ -96,7 +97,9 @@ def url(jackline_serve, folder):
         {"text": "Ok.", "repeat": True},
     ]
     listen = [str(folder / "s.sock"), "ws://127.0.0.1:0"]
-    url = jackline_serve(script, listen=listen, approve="all", capture_events=True).url
+    url = jackline_serve(
+        script, listen=listen, approve="all", capture_events=True, sandbox="on" if HAS_BUBBLEWRAP else "off"
+    ).url
     with jackline.sync.connect(url) as client:
         client.create_session("fix-tests")
         review = client.create_session("review")
@@ -112,6 +115,7 @@ def test_the_examples_that_need_only_a_server_run(url, tmp_path, monkeypatch):
     runnable = [
         (words, file) for words, file in calls if words[0] in ON_A_SERVER and not MADE_UP.search(" ".join(words))
     ]
+    runnable = [(words, file) for words, file in runnable if HAS_BUBBLEWRAP or "auto" not in words]
     assert len(runnable) > 15
     for words, file in runnable:
         result = CliRunner().invoke(_jackline, words, input="A diff", env={"JACKLINE_SERVER": url})

@@ -101,6 +101,7 @@ class Session:
         """Answer what a run waits for. If someone else was first, `question_closed`. A change.
 
         An approval takes allow, allow_session or deny; a question, reply; a verdict, done, not_done or go_on.
+        A command's approval also takes allow_prefix, whose `text` is the words with which allowed commands begin.
         """
         answer = given(questionId=question_id, decision=decision, text=text and clean_text(text))
         await self.call(AGENT, "answer", answer, key=key)

@@ -19,7 +19,7 @@ from ._credentials import given_ca
 from ._exits import Failure
 from ._local.settings import load_settings
 
-LAYERS = ("settings", "socket", "handshake", "token", "store", "credentials", "model", "tools", "cache")
+LAYERS = ("settings", "socket", "handshake", "token", "store", "sandbox", "credentials", "model", "tools", "cache")
 _PATIENCE = 10.0  # seconds
 _NEW_TOKEN = "Run `jackline token create` on the server's machine, and give it as JACKLINE_TOKEN or --token-file."
 
@@ -133,5 +133,8 @@ class Checkup:
             self._skip_the_rest(f"This server has no {DOCTOR}.")
             return
         for layer in LAYERS[len(self.checks) : None if ask_model else LAYERS.index("model")]:
-            self._add(parse_result(await call("check", layer), Check))
+            if layer == "sandbox" and layer not in self.server.settings:
+                self._add(Check(layer, "skipped", "This server is of a version that has none."))
+            else:
+                self._add(parse_result(await call("check", layer), Check))
         self._skip_the_rest("Left out by --offline.")

@@ -60,6 +60,13 @@ timeout_option = click.option(
 )
 
 
+approve_option = click.option(
+    "--approve",
+    type=click.Choice(["ask", "auto", "all", "none"]),
+    help="For the session's tools that change things. auto allows what the sandbox confines.",
+)
+
+
 def server_option(command: Command) -> Command:
     """Gives the command `server`. The options for the token and the CA come with it, and `connect` reads them."""
     return _url_option(credential_options(command))
@@ -76,9 +83,10 @@ def talk(
     timeout: float,
     *,
     backend: str = "trio",
+    approve: str | None = None,
 ) -> NoReturn:
-    """Run `conversation` with a client, and exit with its status."""
-    url = server or ensure_background_server()
+    """Run `conversation` with a client, and exit with its status. `approve` is what its sessions will ask for."""
+    url = server or ensure_background_server(sandbox=approve == "auto")
     connecting = connect(url, on_unknown="resolve", reconnect_timeout=timeout)
 
     async def connected() -> Exit:
@@ -105,6 +113,11 @@ def explain(error: jackline.ServerError, server: str | None) -> str:
                 "No model is set. Run `jackline stop`, then ask again with a vendor's key, such as OPENAI_API_KEY, or "
                 "JACKLINE_MODEL set.\n"
                 "For Ollama: export JACKLINE_MODEL=ollama:qwen3"
+            )
+        case "service_invalid_value" if server is None and error.message.startswith("approve auto needs the sandbox"):
+            return (
+                "--approve auto needs the sandbox, and the background server runs without it. "
+                "Run `jackline stop`, then repeat this command."
             )
         case "session_not_found":
             return f"{error.message.rstrip('.')}. `{command_line('sessions', server)}` lists them."

@@ -20,7 +20,7 @@ from jackline_journal._transcript import TranscriptState, waits_for_client
 
 from ._connecting import command_line, telling_resolutions
 from ._display.printer import Printer
-from ._display.questions import DECISIONS, Decision, Terminal, describe
+from ._display.questions import Decision, Terminal, decisions_for, describe
 from ._exits import Exit, Failure
 from ._terminal import note, print_json
 
@@ -158,7 +158,7 @@ class Follower:
                     self._print_result(
                         await run.status(), questions=[each for each in state["questions"] if each["id"] in ids]
                     )
-                choices = "|".join(DECISIONS.get(waiting[0].kind, ["DECISION"])).replace("reply", "reply TEXT")
+                choices = "|".join(decisions_for(waiting[0]) or ["DECISION"]).replace("reply", "reply TEXT")
                 note(f"The run waits for a person: {self._command('answer')} {choices}")
                 return Exit.WAITING
         raise Failure("the session was closed")
@@ -171,18 +171,24 @@ class Follower:
             whole = read_entry(await self.session.entry(question.id))
             question = whole if isinstance(whole, e.Question) else question
         note(describe(question))
-        decision = await self.terminal.ask(question) if self.terminal else None
-        if decision is None:
-            return False
+        while decision := await self.terminal.ask(question) if self.terminal else None:
+            if await self._decide(question, decision):
+                await anyio.sleep_forever()
+        return False
+
+    async def _decide(self, question: e.Question, decision: Decision) -> bool:
+        """Returns False if the person must be asked again."""
         # Shielded: the question closes before the response comes, and a loser must still be told.
         with anyio.move_on_after(self.timeout, shield=True):
             try:
                 await self.answer(question, decision)
             except jackline.ServerError as error:
+                if error.code == "service_invalid_value":
+                    note(f"Not taken: {error.message}.")
+                    return False
                 if error.code != "question_closed":
                     raise
                 note("Someone else answered first.")
-        await anyio.sleep_forever()
         return True
 
     async def _count_interrupts(self, signals: AsyncIterator[signal.Signals]) -> Exit:

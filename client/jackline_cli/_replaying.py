@@ -47,6 +47,7 @@ async def replay(recording: Recorder, in_force: dict[str, Any], layers: Layers, 
         model=layers.model or script,
         base_url=layers.base_url,
         approve="all",
+        sandbox="on" if layers.live and (recording.was_confined or in_force.get("approve") == "auto") else "off",
         # Recorded results were shortened when they were made, and must not be shortened again.
         max_tool_output_bytes=Settings().max_tool_output_bytes if layers.live else 2**24,
     )
@@ -100,8 +101,10 @@ async def _play(session: jackline.Session, take: Take) -> str | None:
             for question in read_questions(state):
                 if question.question_id not in answered:
                     answered.add(question.question_id)
-                    reply = (await session.entry(question.id))["text"]
-                    await session.answer(question.question_id, "reply", reply)
+                    if question.kind == "approval":
+                        await session.answer(question.question_id, "deny", "A replay's commands get no network.")
+                    else:
+                        await session.answer(question.question_id, "reply", (await session.entry(question.id))["text"])
             if state["status"] == "idle":
                 break
     return (await session.run(run_id).wait()).error

@@ -63,6 +63,7 @@ class Recorder:
         self._run_id, self._last_step = run_id, steps
         self._tracer = Tracer()  # numbers the steps
         self._cut = False
+        self.was_confined = False  # whether any of the commands ran in the sandbox
         self.settings: dict[str, Any] = {}
         self._tools: list[dict[str, Any]] = []
         self._output_schema: dict[str, Any] | None = None
@@ -111,6 +112,7 @@ class Recorder:
                 take.failures, take.answer = [], entry.text
             case e.ToolStart() if entry.call_id in self._open:
                 self._open[entry.call_id].started = True
+                self.was_confined |= entry.sandbox is not None
             case e.ToolOffer() if entry.call_id in self._open:  # an imported session has lost its declarations
                 take.client_tools.add(self._open[entry.call_id].call.name)
             case e.ToolEnd() if entry.call_id in self._open:

@@ -11,6 +11,7 @@ StopReason = Literal[
 ]
 QuestionKind = Literal["approval", "question", "verdict"]
 ClientTask = Literal["run", "verify"]
+SandboxLevel = Literal["no_network", "network"]
 
 
 class Record(Struct, rename="camel", kw_only=True):
@@ -174,6 +175,7 @@ class Question(Entry, kw_only=True, tag="question"):
     basis: str | None = (
         None  # a digest of the file that a diff was made from, which must be the same when the call runs
     )
+    sandbox: SandboxLevel | None = None  # how the command that is to be approved would be confined
 
 
 class Answer(Entry, kw_only=True, tag="answer"):
@@ -189,6 +191,7 @@ class ToolStart(Entry, kw_only=True, tag="tool_start"):
     call_id: str
     tool: str
     arguments: dict[str, Any]
+    sandbox: SandboxLevel | None = None  # how a command is confined; None if it is not, and for other tools
 
 
 class ToolIntent(Entry, kw_only=True, tag="tool_intent"):

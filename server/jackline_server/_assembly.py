@@ -25,6 +25,7 @@ from ._agent import (
     ToolCalls,
     Transcript,
     copy_outputs,
+    wants_sandbox,
 )
 from ._doctor import Doctor
 from ._hosting import Host, ServiceFactory
@@ -44,7 +45,7 @@ from ._sessions import (
     ToolFinder,
     Uploads,
 )
-from ._settings import Settings, data_folder
+from ._settings import Settings, data_folder, private_files
 from ._store import Store, journal, tokens
 
 log = logging.getLogger("jackline")
@@ -87,7 +88,12 @@ class Assembly:
         self.settings = settings = _checked(settings)
         self.sources: dict[str, str] = {}  # where each setting came from, if the command knows
         self.folder = data_folder(self.settings)
-        self.runtime = runtime = Runtime(self.settings, tools, hooks, model)
+        if wants_sandbox(settings) and (engine is not None or settings.agent is not None):
+            raise ValueError(
+                "the sandbox cannot confine another agent, which runs its own commands; "
+                "remove sandbox on and approve auto, and use that agent's own sandbox"
+            )
+        self.runtime = runtime = Runtime(self.settings, tools, hooks, model, private_files(settings))
         self.models = pi.offered_models(runtime, self.settings.offer_model)
         self.acp = None
         if engine is None and settings.agent is not None:
@@ -192,6 +198,10 @@ class Serving:
             log.info("server %s is listening on %s", self.built.store.server_id, ", ".join(urls))
         else:
             log.warning("no client can reach this server, because the setting listen has no address")
+        if runtime.sandbox is not None:
+            log.info("commands are confined by the sandbox")
+            if runtime.sandbox.warning:
+                log.warning("%s", runtime.sandbox.warning)
         if runtime.engine_name is not None:
             log.info("agent: %s", runtime.engine_name)
         elif (model := runtime.settings.model) is None:

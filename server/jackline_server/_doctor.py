@@ -28,6 +28,7 @@ from ._agent import (
     ToolSpec,
     UserMessage,
     key_variable,
+    working_bubblewrap,
 )
 from ._hosting import Service, read
 from ._settings import Settings
@@ -42,6 +43,10 @@ _LONG = replace(_ASK, situation="".join(f"Line {number} only fills the prompt.\n
 _PLAIN_TEXT = (
     "model",
     "approve",
+    "sandbox",
+    "sandbox_read",
+    "sandbox_write",
+    "sandbox_hide",
     "thinking",
     "log_format",
     "data",
@@ -117,9 +122,11 @@ class Doctor(Service):
         return describe(self._settings, self._sources)
 
     @read
-    async def check(self, layer: Literal["store", "credentials", "model", "tools", "cache"]) -> Check:
+    async def check(self, layer: Literal["store", "sandbox", "credentials", "model", "tools", "cache"]) -> Check:
         if layer == "store":
             return await self._check_store()
+        if layer == "sandbox":
+            return await self._check_sandbox()
         if self._runtime.engine_name is not None:
             return Check(layer, "skipped", f"The agent {self._runtime.engine_name} calls its own model.")
         if self._runtime.settings.model is None:
@@ -149,6 +156,22 @@ class Doctor(Service):
         if free < _LOW_DISK:
             return Check("store", "warning", summary, "Free some space on the data folder's disk.")
         return Check("store", "ok", summary)
+
+    async def _check_sandbox(self) -> Check:
+        sandbox = self._runtime.sandbox
+        try:
+            await trio.to_thread.run_sync(working_bubblewrap)
+        except ValueError as error:
+            if sandbox is None:
+                return Check(
+                    "sandbox", "skipped", "It is off, and could not be turned on.", None, clean_text(str(error))
+                )
+            return Check("sandbox", "failed", "No command can be confined, so none runs.", clean_text(str(error)))
+        if sandbox is None:
+            return Check("sandbox", "skipped", "It is off, so commands are not confined. It would work here.")
+        if sandbox.warning:
+            return Check("sandbox", "warning", sandbox.warning, "Give the model only MCP tools that you trust.")
+        return Check("sandbox", "ok", "A command was confined.")
 
     async def _check_model(self, provider: Provider) -> Check:
         started, words = trio.current_time(), list[str]()

@@ -43,5 +43,12 @@ class Settings(AgentSettings, metaclass=_Suggesting, kw_only=True, frozen=True):
     probe: Annotated[bool, about("Also serve conformance.probe, for tests of the protocol.")] = False
 
 
+def private_files(settings: Settings) -> list[str | Path]:
+    """Returns the server's store, sockets and keys."""
+    sockets = [name for url in settings.listen if "://" not in (name := url.removeprefix("unix://"))]
+    keys = filter(None, (settings.tls_cert, settings.tls_key, settings.node_ca))
+    return [data_folder(settings), *sockets, *keys]
+
+
 def data_folder(settings: Settings) -> Path:
     return Path(settings.data or platformdirs.user_data_dir("jackline")).expanduser().absolute()

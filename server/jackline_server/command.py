@@ -65,7 +65,10 @@ class ReplayServer(Server):
         """Answer calls with the take's results. `RecordedTools` explains the options."""
         from ._agent.replay.recorded import RecordedTools
 
-        self._assembly.runtime.toolbox = RecordedTools(take, live=live, allow_new=allow_new, moved=moved)
+        runtime = self._assembly.runtime
+        runtime.toolbox = RecordedTools(
+            take, live=live, allow_new=allow_new, moved=moved, confined=runtime.sandbox is not None
+        )
 
     def play_model(self, take: "Take", answers: int) -> None:
         """Give the take's answers, in a session that holds `answers` of them already."""

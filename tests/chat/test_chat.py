@@ -179,3 +179,13 @@ def test_a_tools_client_is_missing_then_silent_then_back(user):
             terminal.sees("went silent", "d done", without=["Waiting for a client"])
             come_back()
             terminal.sees("is back", "Refunded late.", 'Result: {"cents": 5}', without=["d done"])
+
+
+def test_a_commands_prefix_is_allowed(user):
+    script = [call("bash", command="echo one"), call("bash", command="echo two"), {"text": "Both ran."}]
+    with ServerThread(script) as server, chat(user, server.url) as one:
+        one.sees("● connected")
+        one.type("Go\r")
+        one.sees("p [words] this prefix")
+        one.type("p echo\r")
+        one.sees("allowed commands that begin with: echo", "Both ran.")

@@ -27,7 +27,11 @@ def test_serves_help_shows_the_everyday_settings():
 
 @pytest.mark.parametrize(
     ("line", "offered"),
-    [("se", "plain,sessions plain,serve"), ("serve --approve a", "plain,all plain,ask"), ("serve --data x", "dir,x")],
+    [
+        ("se", "plain,sessions plain,serve"),
+        ("serve --approve a", "plain,all plain,ask plain,auto"),
+        ("serve --data x", "dir,x"),
+    ],
 )
 def test_completion(line, offered):
     env = {

@@ -74,6 +74,16 @@ def test_C5_an_answer_from_elsewhere_takes_the_question_away(user, terminal):
     assert list(user.project.iterdir()) == []
 
 
+def test_a_prefix_that_does_not_fit_is_asked_about_again(user, terminal):
+    person, options = terminal
+    user.plays(call("bash", command="touch one"), call("bash", command="touch two"), {"text": "Done."})
+    ask = user.start("ask", "Go", **options)
+    for cue, typed in [("[p]refix", "p rm"), ("first words", "p touch")]:
+        read_until(person, cue)
+        os.write(person, f"{typed}\n".encode())
+    assert finish(ask).stdout == "Done.\n" and (user.project / "two").exists()
+
+
 def test_the_end_of_input_leaves_the_run_waiting(user, terminal):
     person, options = terminal
     user.plays(call("bash", command="true"))
@@ -87,6 +97,7 @@ def test_the_end_of_input_leaves_the_run_waiting(user, terminal):
     ("kind", "line", "decision"),
     [
         ("approval", "Y\n", ("allow", None)),
+        ("approval", "p git status\n", ("allow-prefix", "git status")),
         ("approval", "no, use make\n", ("deny", "use make")),
         ("approval", "yes but not the tests", None),
         ("approval", "a different way", None),

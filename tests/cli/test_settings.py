@@ -71,7 +71,7 @@ def test_the_file_as_editors_save_it(load, data):
         ({"file": b"# caf\xe9"}, "save the file as UTF-8"),
         ({"file": "max_turns = 0"}, "c.toml: max_turns cannot be 0. Expected `int` >= 1"),
         ({"variables": {"JACKLINE_STALL_TIMEOUT": "nan"}}, "JACKLINE_STALL_TIMEOUT cannot be 'nan'"),
-        ({"approve": "yes"}, "--approve cannot be 'yes'. Expected one of all, ask, none"),
+        ({"approve": "yes"}, "--approve cannot be 'yes'. Expected one of all, ask, auto, none"),
         ({"data": ""}, "--data cannot be ''"),
     ],
 )

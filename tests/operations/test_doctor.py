@@ -33,7 +33,7 @@ def test_a_healthy_server_passes_each_layer_and_keeps_no_session():
         found = findings(server.url)
         with jackline.sync.connect(server.url) as client:
             assert client.sessions() == []
-    assert [check["status"] for check in found["checks"]] == ["ok"] * 9
+    assert [check["status"] for check in found["checks"]] == ["ok"] * 5 + ["skipped"] + ["ok"] * 4
     plain, with_tool, first, second = (request.json for request in model.requests)
     assert "tools" not in plain and len(with_tool["tools"]) == 1 and first == second
 

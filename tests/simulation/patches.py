@@ -49,8 +49,8 @@ def deterministic(seed, history, machine):
 
         patch(staging, "SLICE_ROWS", 1)  # so that a short journal is forked in several commits
         patch(preamble, "project_notes", lambda workspace: [])
-        patch(toolbox, "builtin_tools", list)  # no seed can reach a file or a shell
         patch(user_schemas, "check_cancelled", lambda: None)  # it rests by the real clock
+        patch(toolbox, "builtin_tools", lambda confined: [])  # no seed can reach a file or a shell
         patch(toolbox, "schema_of", _cached_schema)  # only for speed
 
         def note_state(state, _):

@@ -5,6 +5,7 @@ from rich.text import Text
 from jackline_journal._reading import read_questions
 from jackline_journal._transcript import TranscriptState, UsageTotals, waits_for_client
 
+from .._display.questions import takes_a_prefix
 from .._display.render import markdown, row, tool_output
 from .._terminal import one_line
 from .scrollback import Parts, Scrollback
@@ -39,7 +40,9 @@ def activity(state: TranscriptState, now: float, *, viewer: bool) -> Parts:
     if state["questions"] and viewer:
         return [row("An operator must answer this.", "bold magenta")]
     if state["questions"]:
-        return [row(_MENUS.get(read_questions(state)[0].kind, "The run waits for a person"), "bold magenta")]
+        question = read_questions(state)[0]
+        menu = _MENUS.get(question.kind, "The run waits for a person")
+        return [row(menu + " · p [words] this prefix" * takes_a_prefix(question), "bold magenta")]
     if not (run := state["run"]):
         return []
     hint = "" if viewer else "  Esc aborts · type to steer"

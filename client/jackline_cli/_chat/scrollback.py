@@ -14,7 +14,13 @@ from .._display.render import finished_length, markdown, plain, quoted, row, too
 from .._terminal import one_line, printable
 
 Parts = list[RenderableType]
-_DECIDED = {"allow": "allowed", "allow_session": "allowed for this session", "deny": "denied", "reply": "replied"}
+_DECIDED = {
+    "allow": "allowed",
+    "allow_session": "allowed for this session",
+    "deny": "denied",
+    "reply": "replied",
+    "allow_prefix": "allowed commands that begin with",
+}
 
 
 class Scrollback:

@@ -7,7 +7,7 @@ import click
 import jackline
 from jackline_protocol._extras import explain_import
 
-from .._connecting import NAME, server_option, talk, timeout_option
+from .._connecting import NAME, approve_option, server_option, talk, timeout_option
 from .._exits import Exit, Failure
 from .._local.background import warn_of_older_settings
 
@@ -15,7 +15,7 @@ from .._local.background import warn_of_older_settings
 @click.command()
 @server_option
 @click.option("--model", metavar="PROVIDER:NAME", type=NAME, help="The model of new sessions.")
-@click.option("--approve", type=click.Choice(["ask", "all", "none"]), help="For their tools that change things.")
+@approve_option
 @timeout_option
 def command(server: str | None, timeout: float, **settings: Any) -> None:
     """Serve the Agent Client Protocol on standard input and output. An editor starts this command.
@@ -38,4 +38,4 @@ def command(server: str | None, timeout: float, **settings: Any) -> None:
         await serve(client, server, settings)
         return Exit.COMPLETE
 
-    talk(server, acp, timeout, backend="asyncio")
+    talk(server, acp, timeout, backend="asyncio", approve=settings.get("approve"))

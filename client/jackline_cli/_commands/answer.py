@@ -5,7 +5,7 @@ from jackline_journal import entries as e
 from jackline_journal._reading import read_questions
 
 from .._connecting import NAME, server_option, talk, timeout_option
-from .._display.questions import DECISIONS, Decision, Terminal
+from .._display.questions import DECISIONS, Decision, Terminal, decisions_for
 from .._exits import Exit, Failure
 from .._follow import Follower
 
@@ -44,7 +44,7 @@ def command(
     With no DECISION, it shows the question, and on a terminal asks it.
 
     \b
-    An approval:                  allow | allow-session | deny [REASON]
+    An approval:                  allow | allow-session | allow-prefix [WORDS] | deny [REASON]
     The model's question:         reply TEXT
     A tool that a crash cut off:  done | not-done | go-on
 
@@ -82,7 +82,7 @@ def _choose(waiting: list[e.Question], question_id: str | None, decision: str | 
     question = next((question for question in waiting if question_id in (None, question.question_id)), None)
     if question is None:
         raise Failure("that question is not open." if question_id else "nothing in that session waits for an answer.")
-    fitting = DECISIONS.get(question.kind, ())
+    fitting = decisions_for(question)
     if decision is not None and decision not in fitting:
         raise Failure(f"the open {question.kind} takes {' or '.join(fitting)}, not {decision}.", Exit.WRONG_USE)
     return question

@@ -10,7 +10,7 @@ import click
 
 import jackline
 
-from .._connecting import NAME, server_option, talk, telling_resolutions, timeout_option
+from .._connecting import NAME, approve_option, server_option, talk, telling_resolutions, timeout_option
 from .._display.questions import Terminal
 from .._exits import Exit, Failure
 from .._follow import Follower
@@ -30,9 +30,7 @@ _MAX_KEY_LENGTH = 200
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object at the end, in place of the answer.")
 @click.option("--detach", is_flag=True, help="Print the session's id once the prompt is stored, and leave.")
 @click.option("--model", metavar="PROVIDER:NAME", type=NAME, help="The session's model.")
-@click.option(
-    "--approve", type=click.Choice(["ask", "all", "none"]), help="For the session's tools that change things."
-)
+@approve_option
 @click.option("--max-turns", metavar="N", type=click.IntRange(1), help="Model answers in each of the session's runs.")
 @click.option("--instructions", metavar="TEXT", help="The session's system prompt, in place of the coding one.")
 @click.option(
@@ -117,7 +115,7 @@ def command(
             again = shlex.join([f"--session={session.id}", f"--key={key}"])
             raise Failure(f"{error}\nRepeat the command with {again}: it cannot run twice.", Exit.UNKNOWN) from None
 
-    talk(server, ask, timeout)
+    talk(server, ask, timeout, approve=settings.get("approve"))
 
 
 def current_folder() -> str:

@@ -8,7 +8,7 @@ import jackline
 
 from .._chat.conversation import TIMEOUT, Chat
 from .._chat.drafts import open_drafts
-from .._connecting import NAME, command_line, server_option, talk
+from .._connecting import NAME, approve_option, command_line, server_option, talk
 from .._exits import Exit, Failure
 from .._local.background import warn_of_older_settings
 from .._terminal import note
@@ -20,9 +20,7 @@ from .ask import current_folder, open_or_create
 @click.option("--session", "session_id", metavar="ID", type=NAME, help="Go on in this session, or create it.")
 @click.option("--continue", "-c", "newest", is_flag=True, help="Go on in the newest session.")
 @click.option("--model", metavar="PROVIDER:NAME", type=NAME, help="The session's model.")
-@click.option(
-    "--approve", type=click.Choice(["ask", "all", "none"]), help="For the session's tools that change things."
-)
+@approve_option
 def command(server: str | None, session_id: str | None, newest: bool, **settings: Any) -> None:
     """Talk to a session in the terminal. Leaving does not stop its run.
 
@@ -55,7 +53,7 @@ def command(server: str | None, session_id: str | None, newest: bool, **settings
             session = following
         return Exit.COMPLETE
 
-    talk(server, chat, TIMEOUT, backend="asyncio")
+    talk(server, chat, TIMEOUT, backend="asyncio", approve=settings.get("approve"))
 
 
 async def _visit(

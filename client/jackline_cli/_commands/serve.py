@@ -3,6 +3,7 @@ import os
 import shlex
 import signal
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from jackline_server.command import CommandServer, StoreError
 from .._exits import Exit, Failure, reworded
 from .._local.background import with_advice_to_stop
 from .._local.logs import json_error, log_to_stderr
-from .._local.places import default_socket
+from .._local.places import config_file, default_socket, state_folder
 from .._local.settings import SETTINGS, Setting, asked_log_format, config_option, load_settings, name_sources
 from .._terminal import printable
 
@@ -28,14 +29,15 @@ log = logging.getLogger("jackline")
 _EVERYDAY = (
     "listen", "tls_cert", "tls_key", "behind_proxy", "origin", "data", "database", "workspace", "allow_workspace",
     "model", "base_url", "agent", "context_window", "thinking", "approve", "ask_human", "max_turns", "stall_timeout",
+    "sandbox", "sandbox_read", "sandbox_write", "sandbox_network",
     "mcp_config", "log_format", "metrics_port", "otlp_endpoint", "probe",
     "instructions", "tools",
 )  # fmt: skip
 # The name of a flag's value, by the last word of the setting's name.
 _VALUES = {
     "URL": ("listen", "origin", "database", "url", "endpoint"),
-    "FILE": ("cert", "key", "ca", "config"),
-    "DIR": ("data", "workspace"),
+    "FILE": ("cert", "key", "ca", "config", "hide"),
+    "DIR": ("data", "workspace", "read", "write"),
     "PROVIDER:NAME": ("model",),
     "COMMAND": ("agent",),
     "PORT": ("port",),
@@ -131,7 +133,7 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
     for warning in loaded.warnings:
         log.warning("%s", warning)
     try:
-        trio.run(_serve, CommandServer(_with_unix_socket(loaded.settings), loaded.sources))
+        trio.run(_serve, CommandServer(_hiding_own_files(_with_unix_socket(loaded.settings), config), loaded.sources))
     except* StartError as group:
         raise Failure(with_advice_to_stop(name_sources(str(group.exceptions[0]), loaded))) from None
 
@@ -145,6 +147,18 @@ def _with_unix_socket(settings: Settings) -> Settings:
         port = settings.listen[0].rpartition(":")[2].strip("/")
         path = path.with_name(f"jackline-{port if port.isdecimal() and int(port) else f'p{os.getpid()}'}.sock")
     return structs.replace(settings, listen=[*settings.listen, f"unix://{path}"])
+
+
+def _hiding_own_files(settings: Settings, config: Path | None) -> Settings:
+    """Adds the files that only the command knows of to what the sandbox hides."""
+    if settings.sandbox != "on" and settings.approve != "auto":
+        return settings
+    folders = [config_file().parent, state_folder()]
+    for folder in folders:
+        with suppress(OSError):
+            folder.mkdir(0o700, parents=True, exist_ok=True)  # or a confined command could, with settings of its own
+    own = [*folders, config_file(), *filter(None, [config])]
+    return structs.replace(settings, sandbox_hide=[*settings.sandbox_hide, *map(str, own)])
 
 
 async def _offer_first_token(server: CommandServer) -> None:

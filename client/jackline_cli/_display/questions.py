@@ -11,6 +11,7 @@ import anyio
 
 from jackline import events
 from jackline_journal import entries as e
+from jackline_journal._prefixes import words_of
 
 from .._terminal import note, one_line
 
@@ -21,7 +22,7 @@ class Decision(NamedTuple):
 
 
 DECISIONS = {
-    "approval": ("allow", "allow-session", "deny"),
+    "approval": ("allow", "allow-session", "allow-prefix", "deny"),
     "question": ("reply",),
     "verdict": ("done", "not-done", "go-on"),
 }
@@ -30,11 +31,22 @@ _MENUS = {
     "question": "Your reply: ",
     "verdict": "Did it happen? [d]one, [n]ot done, or [g]o on without knowing: ",
 }
+_COMMAND_MENU = (
+    "Allow it? [y]es, [a]lways in this session, [p]refix WORDS for commands that begin so, or [n]o [REASON]: "
+)
 _WORDS = {
     "approval": {"y": "allow", "yes": "allow", "a": "allow-session", "always": "allow-session", "no": "deny"}
-    | {"n": "deny"},
+    | {"n": "deny", "p": "allow-prefix", "prefix": "allow-prefix"},
     "verdict": {"d": "done", "n": "not-done", "not": "not-done", "g": "go-on", "go": "go-on"},
 }
+
+
+def takes_a_prefix(question: e.Question) -> bool:
+    return question.kind == "approval" and words_of(question.tool, question) is not None
+
+
+def decisions_for(question: e.Question) -> list[str]:
+    return [name for name in DECISIONS.get(question.kind, ()) if name != "allow-prefix" or takes_a_prefix(question)]
 
 
 def describe(question: e.Question | events.Question) -> str:
@@ -59,7 +71,7 @@ def read_decision(kind: str, line: str) -> Decision | None:
     word, _, rest = line.strip().partition(" ")
     word = word.lower().rstrip(",.:")
     name = word if word in DECISIONS[kind] else _WORDS[kind].get(word)
-    if name == "deny":
+    if name in ("deny", "allow-prefix"):
         return Decision(name, rest.strip() or None)
     # "yes, but not the tests" and "a different way" are not approvals.
     return Decision(name) if name and rest.strip().lower() in ("", "done", "on") else None
@@ -82,7 +94,7 @@ class Terminal:
 
     async def ask(self, question: e.Question) -> Decision | None:
         """None when the person ends the input, or the question is of a kind that this version cannot put."""
-        while menu := _MENUS.get(question.kind):
+        while menu := _COMMAND_MENU if takes_a_prefix(question) else _MENUS.get(question.kind):
             print(menu, end="", file=sys.stderr, flush=True)
             try:
                 await anyio.wait_readable(self._descriptor)

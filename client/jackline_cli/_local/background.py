@@ -26,7 +26,7 @@ _SETTING_PREFIXES = ("JACKLINE_", "OPENAI_", "ANTHROPIC_")
 _TAKEN = "another server"  # in a server's complaint about its socket or its store
 
 
-def ensure_background_server() -> str:
+def ensure_background_server(*, sandbox: bool = False) -> str:
     """The URL of the server on the user's default socket, started if none is there."""
     path = places.default_socket()
     with background_lock():
@@ -35,14 +35,15 @@ def ensure_background_server() -> str:
             if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
                 log.replace(log.with_suffix(".old.log"))
             try:
-                process = spawn_server(path, [], log, os.environ, detached=True)
+                process = spawn_server(path, ["--sandbox=on"] * sandbox, log, os.environ, detached=True)
             except Failure as failure:
                 if _TAKEN not in failure.message:
                     raise
                 problem = failure.message.partition(_TAKEN)[0] + _TAKEN  # its advice names flags of `serve`
                 raise Failure(f"{problem}. Name that one with --server or JACKLINE_SERVER, or stop it.") from None
             _settings_mark().write_text(f"{process.pid} {_settings_digest()}")
-            note(f"Started a background server (pid {process.pid}, log {log}). `jackline stop` stops it.")
+            how = " with the sandbox on" * sandbox
+            note(f"Started a background server{how} (pid {process.pid}, log {log}). `jackline stop` stops it.")
     return f"unix://{path}"
 
 

@@ -23,7 +23,8 @@ from .._exits import Exit, Failure
 from . import places
 from .tool_names import read_tool_names
 
-_PATHS = ("data", "workspace", "allow_workspace", "tls_cert", "tls_key", "node_ca", "mcp_config")
+_PATH_LISTS = ("allow_workspace", "sandbox_read", "sandbox_write", "sandbox_hide")
+_PATHS = ("data", "workspace", "tls_cert", "tls_key", "node_ca", "mcp_config", *_PATH_LISTS)
 _OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER", "JACKLINE_TOKEN", "JACKLINE_CA", "JACKLINE_ALLOW_CLEARTEXT")
 
 config_option = click.option(
@@ -120,9 +121,7 @@ def _from_flags(flags: Mapping[str, Any]) -> Iterator[_Given]:
 def _from_variables(environ: Mapping[str, str]) -> Iterator[_Given]:
     for setting in SETTINGS.values():
         if text := environ.get(setting.variable, "").strip():
-            separator = (
-                "," if setting.name in ("listen", "allow_workspace", "origin") else "\n"
-            )  # a sentence holds commas
+            separator = "," if setting.name in ("listen", "origin", *_PATH_LISTS) else "\n"  # a sentence holds commas
             items = [item.strip() for item in text.split(separator) if item.strip()]
             yield _Given(setting, items if setting.is_list else text, setting.variable)
 

@@ -13,6 +13,7 @@ export const CALL_TYPES = new Set(["question", "answer", "tool_start", "tool_res
 const DECISIONS = {
   allow: "Allowed",
   allow_session: "Allowed for this session",
+  allow_prefix: "Allowed by prefix for this session",
   deny: "Denied",
   done: "Judged done",
   not_done: "Judged not done",

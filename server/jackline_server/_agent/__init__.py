@@ -11,6 +11,8 @@ from .models.registry import key_variable
 from .models.script import ScriptProvider
 from .models.vendors import VENDORS
 from .runtime import NO_MODEL, Runtime
+from .sandbox import is_wanted as wants_sandbox
+from .sandbox import working_bubblewrap
 from .service import Agent, Compacting, Prompt, Steering
 from .settings import AgentSettings, invalid
 from .tool_service import ToolCalls

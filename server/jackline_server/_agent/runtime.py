@@ -19,6 +19,7 @@ from .mcp.servers import supervisors
 from .models.base import Provider
 from .models.catalogue import Catalogue
 from .models.registry import default_model
+from .sandbox import Sandbox, is_wanted
 from .settings import AgentSettings, check_overrides, in_force, invalid, real_folder
 from .tools import user_schemas
 from .tools.toolbox import Toolbox, check_names
@@ -29,21 +30,30 @@ NO_MODEL = (
     "No model is set. Start the server with OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY "
     "set, or with --model PROVIDER:NAME.\nFor Ollama: --model ollama:qwen3"
 )
+NO_SANDBOX = "approve auto needs the sandbox, which is off on this server; start the server with --sandbox on"
 
 
 class Runtime:
-    """The constructor raises `ValueError` for a setting that cannot work."""
+    """The constructor raises `ValueError` for a setting that cannot work. The sandbox hides the `private` files."""
 
     def __init__(
-        self, settings: AgentSettings, tools: Sequence[FunctionTool], hooks: Hooks, provider: Provider | None = None
+        self,
+        settings: AgentSettings,
+        tools: Sequence[FunctionTool],
+        hooks: Hooks,
+        provider: Provider | None = None,
+        private: Sequence[str | Path] = (),
     ) -> None:
         workspace = real_folder(settings.workspace or ".")
         confined = settings.workspace is not None or bool(settings.allow_workspace)
         self._allowed = [workspace, *map(real_folder, settings.allow_workspace)] if confined else None
-        model = settings.model or default_model(os.environ)
-        self.settings = msgspec.structs.replace(settings, workspace=str(workspace), model=model)
-        self.toolbox = Toolbox(tools, settings.tools)
+        model, sandboxed = settings.model or default_model(os.environ), is_wanted(settings)
+        self.settings = msgspec.structs.replace(
+            settings, workspace=str(workspace), model=model, sandbox="on" if sandboxed else "off"
+        )
+        self.toolbox = Toolbox(tools, settings.tools, confined=sandboxed)
         self._mcp = supervisors(settings, self.toolbox)
+        self.sandbox = Sandbox(settings, private, [server.config for server in self._mcp]) if sandboxed else None
         for name in settings.tools or ():
             self._check_known(name, None)
         self.hooks = HookCaller(hooks)
@@ -89,6 +99,8 @@ class Runtime:
         settings = in_force(self.settings, checked)
         if self.settings.approve == "none" and checked.get("approve") not in (None, "none"):
             raise invalid("this server runs with approve none, which a session cannot loosen")
+        if checked.get("approve") == "auto" and self.sandbox is None:
+            raise invalid(NO_SANDBOX)
         if "workspace" in checked:
             checked["workspace"] = str(self.workspace(settings))
         if checked.get("model"):
@@ -131,6 +143,8 @@ class Runtime:
             raise invalid(
                 f"the workspace {folder} is outside the server's folders; start it with --allow-workspace {folder}"
             )
+        if self.sandbox is not None:
+            self.sandbox.check(folder)
         return folder
 
     def provider(self, settings: AgentSettings) -> Provider:

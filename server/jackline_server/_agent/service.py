@@ -149,7 +149,11 @@ class Agent(Service):
             raise invalid(f"the decision for this {question.kind} is one of: {', '.join(decisions)}")
         if question.kind == "question" and not answering.text.strip():
             raise invalid("a reply needs a text")
-        change.append(approvals.answer(question, answering.decision, answering.text, by=caller.principal))
+        try:
+            text = approvals.text_of(question, answering.decision, answering.text)
+        except ValueError as error:
+            raise invalid(str(error)) from None
+        change.append(approvals.answer(question, answering.decision, text, by=caller.principal))
 
     @transactional
     async def configure(self, caller: Caller, change: Change, settings: dict[str, Any]) -> dict[str, Any]:

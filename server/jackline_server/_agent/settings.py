@@ -33,8 +33,22 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     )
     context_window: Annotated[Count | None, about("The model's window in tokens (default: looked up).")] = None
     approve: Annotated[
-        Literal["ask", "all", "none"], about("Tools that change things: ask a person, allow all, or allow none.")
+        Literal["ask", "auto", "all", "none"],
+        about("Tools that change things: ask a person, allow what the sandbox confines, allow all, or allow none."),
     ] = "ask"
+    sandbox: Annotated[
+        Literal["on", "off"] | None, about("Confine commands with bubblewrap (default: on only for approve auto).")
+    ] = None
+    sandbox_read: Annotated[list[str], about("Another folder that confined commands may read.")] = []
+    sandbox_write: Annotated[list[str], about("Another folder in which confined commands may write.")] = []
+    sandbox_hide: Annotated[list[str], about("A file or folder that the sandbox hides, such as a token's.")] = []
+    sandbox_network: Annotated[bool, about("Let every confined command use the network.")] = False
+    sandbox_max_processes: Annotated[int, Meta(ge=16), about("Processes and threads of a run's confined commands.")] = (
+        512
+    )
+    sandbox_max_memory_bytes: Annotated[int, Meta(ge=32 * MIB), about("Memory of a run's confined commands.")] = (
+        4096 * MIB
+    )
     ask_human: Annotated[bool, about("Let the model stop to ask a person a question.")] = True
     instructions: Annotated[_Instructions | None, about("The model's system prompt, in place of the coding one.")] = (
         None
@@ -127,6 +141,8 @@ def in_force(server: AgentSettings, overrides: dict[str, Any]) -> AgentSettings:
         chosen["tools"] = [each if isinstance(each, str) else each["name"] for each in chosen["tools"]]
     if server.approve == "none":
         chosen.pop("approve", None)
+    if chosen.get("approve") == "auto" and server.sandbox != "on":  # set while an earlier server had the sandbox
+        chosen["approve"] = "ask"
     if chosen.get("model", server.model) != server.model:
         chosen.setdefault("context_window", None)  # the server's figure is for its own model
     return msgspec.structs.replace(server, **chosen)

@@ -6,6 +6,9 @@ before a restart is not asked again.
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from jackline_journal import _prefixes as prefixes
 from jackline_journal import entries as e
 
 from ..._world import new_id
@@ -15,7 +18,7 @@ from ..tools.output import printable
 
 # What a person may answer to each kind of question.
 DECISIONS: dict[e.QuestionKind, tuple[str, ...]] = {
-    "approval": ("allow", "allow_session", "deny"),
+    "approval": ("allow", "allow_session", "allow_prefix", "deny"),
     "question": ("reply",),
     "verdict": ("done", "not_done", "go_on"),
 }
@@ -32,18 +35,65 @@ class Denied:
     reason: str  # for the model
 
 
-def may_run(call: OpenCall, state: AgentState, settings: AgentSettings) -> bool | Denied:
+@dataclass(frozen=True, slots=True)
+class Reach:
+    """What a call can affect. The default is anything."""
+
+    sandbox: e.SandboxLevel | None = None  # of a command
+    only_files: bool = False  # in the workspace
+
+
+ANYTHING = Reach()
+
+
+def may_run(call: OpenCall, state: AgentState, settings: AgentSettings, reach: Reach = ANYTHING) -> bool | Denied:
     """For a call that can change something. False means that a person must be asked first."""
     if call.answer is not None and call.answer.decision == "deny":
         who = "The server" if call.answer.by == THE_SERVER else "The user"
         return Denied(f"{who} denied this call" + (f": {call.answer.text}" if call.answer.text else "."))
     if settings.approve == "none":  # also after an approval, since it may have been set while the question was open
         return Denied(READ_ONLY)
-    return call.answer is not None or settings.approve == "all" or call.request.name in state.allowed_tools
+    if call.answer is not None and covers(call.sandbox, reach.sandbox):
+        return True
+    prefixes_allowed = [each.prefix for each in state.allowed_commands if covers(each.sandbox, reach.sandbox)]
+    if prefixes_allowed and call.request.name == "bash":
+        words = prefixes.words_of("bash", call.request)
+        if any(prefix is None or prefixes.begins_with(words, prefix) for prefix in prefixes_allowed):
+            return True
+    if _adds_network(reach, settings):
+        return False
+    is_confined = reach.only_files or reach.sandbox is not None
+    by_policy = settings.approve == "all" or (settings.approve == "auto" and is_confined)
+    return by_policy or call.request.name in state.allowed_tools
+
+
+def covers(allowed: e.SandboxLevel | None, wanted: e.SandboxLevel | None) -> bool:
+    """Whether leave for one level holds for another. A later server may have a looser sandbox, or none."""
+    closest_first = ("no_network", "network", None)
+    return closest_first.index(wanted) <= closest_first.index(allowed)
+
+
+def _adds_network(reach: Reach, settings: AgentSettings) -> bool:
+    return reach.sandbox == "network" and not settings.sandbox_network
 
 
 def approval(call: OpenCall, preview: str | None, basis: str | None = None) -> e.Question:
     return question(call, "approval", f"Allow {call.request.name}?", preview, basis)
+
+
+def with_reach(asked: e.Question, reach: Reach, settings: AgentSettings) -> e.Question:
+    """Returns an approval that also says what the sandbox will not hold back."""
+    text = asked.text
+    if _adds_network(reach, settings):
+        text = f"Allow {asked.tool}, with the network?"
+    elif settings.sandbox == "on" and reach == ANYTHING:
+        text += " It runs outside the sandbox."
+    return replace(asked, text=text, sandbox=reach.sandbox)
+
+
+def text_of(asked: e.Question, decision: str, text: str) -> str:
+    """Returns the text to store with a person's decision. A `ValueError` says why the two do not fit."""
+    return prefixes.chosen(asked, text) if decision == "allow_prefix" else text
 
 
 def verdict(call: OpenCall) -> e.Question:

@@ -1,20 +1,25 @@
 """The AGENTS.md files that apply to a workspace: one in each folder from the repository's root down to it."""
 
+import itertools
 import os
 from pathlib import Path
 
 from jackline_protocol._text import decode_saved_text
 
+from ..tools.descriptors import open_regular
+from ..tools.workspace import Workspace
+
 _NAME = "AGENTS.md"
 _MAX_NOTES = 32_000  # characters, of all the files together
 
 
-def project_notes(workspace: Path) -> list[str]:
+def project_notes(place: Workspace) -> list[str]:
     """Returns each file's text under a label, outermost first.
 
     The nearest file is the most specific, so it has the first claim on the room, and the outermost is cut first.
     """
-    folders = _folders_up_to_root(workspace)
+    workspace = place.root
+    folders = list(itertools.takewhile(place.can_see, _folders_up_to_root(workspace)))
     notes: dict[Path, str] = {}
     seen: set[Path] = set()
     room = _MAX_NOTES
@@ -23,12 +28,11 @@ def project_notes(workspace: Path) -> list[str]:
         if real in seen or not os.path.isfile(real):
             continue
         seen.add(real)
-        if real.is_relative_to(folders[-1]):
+        if real.is_relative_to(folders[-1]) and place.can_see(real):
             text = _excerpt(real, room, can_page=real.is_relative_to(workspace))
         else:
-            text = (
-                f"(not read: it is a link that leads out of the {'workspace' if folder == workspace else 'repository'})"
-            )
+            bound = "workspace" if folder == workspace else "repository"
+            text = f"(not read: it is a link that leads out of the {bound})"
         if text:
             notes[folder] = text
             room = max(0, room - len(text))
@@ -47,9 +51,11 @@ def _folders_up_to_root(workspace: Path) -> list[Path]:
 def _excerpt(path: Path, room: int, *, can_page: bool) -> str:
     """`can_page` says whether the `read` tool reaches the file, which it does only inside the workspace."""
     try:
-        if path.stat().st_size > 32 * _MAX_NOTES:
+        with open_regular(path) as file:
+            data = file.read(32 * _MAX_NOTES + 1)
+        if len(data) > 32 * _MAX_NOTES:
             return f"(too long to show here{': page it with read' * can_page})"
-        text = decode_saved_text(path.read_bytes()).strip()
+        text = decode_saved_text(data).strip()
     except (OSError, ValueError) as error:
         return f"(not read: {getattr(error, 'strerror', error)})"
     if len(text) <= room:

@@ -1,7 +1,6 @@
 """What the model is told ahead of the conversation."""
 
 import datetime
-from pathlib import Path
 
 import msgspec
 
@@ -12,6 +11,7 @@ from ..._world import now_ms
 from ..settings import AgentSettings
 from ..tools.output import printable
 from ..tools.toolbox import Toolbox
+from ..tools.workspace import Workspace
 from .notes import project_notes
 
 # Nothing that varies belongs here: providers cache a request by its prefix.
@@ -29,12 +29,13 @@ _HABITS = """\
 - End with a short answer that says what you did, what you saw, and what is left. Claim nothing that you did not see."""
 
 
-def build(settings: AgentSettings, workspace: Path, toolbox: Toolbox) -> Preamble:
+def build(settings: AgentSettings, workspace: Workspace, toolbox: Toolbox) -> Preamble:
     """Reads files, so call it on a thread."""
     in_workspace, may_ask = toolbox.has_builtin(), toolbox.has(ASK_HUMAN)
     habits = _HABITS.format(when_stuck=f" When you are stuck, use {ASK_HUMAN}." * may_ask)
     parts = [
-        f"Today is {datetime.date.fromtimestamp(now_ms() / 1000)}." + f" The workspace is {workspace}." * in_workspace
+        f"Today is {datetime.date.fromtimestamp(now_ms() / 1000)}."
+        + f" The workspace is {workspace.root}." * in_workspace
     ]
     if may_ask and not settings.ask_human:  # the tool stays listed, so that the prefix is the same for every session
         parts.append(NOBODY_TO_ASK)

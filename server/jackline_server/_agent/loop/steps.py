@@ -27,7 +27,7 @@ async def loop(work: Work, workspace: Path, run_nursery: trio.Nursery) -> NoRetu
     keeps_preamble = work.run.waits and HostedSession.of(work.session).was_unloaded
     with work.clock.interruptible(by_drain=True):
         await work.runtime.tools_known()
-    fresh = await trio.to_thread.run_sync(preamble.build, work.settings, workspace, work.toolbox)
+    fresh = await trio.to_thread.run_sync(preamble.build, work.settings, work.workspace(workspace), work.toolbox)
     context = await work.journal.context()
     if not keeps_preamble and msgspec.structs.replace(context.preamble, id=0, time=0, run_id=None) != fresh:
         await work.journal.record(fresh)

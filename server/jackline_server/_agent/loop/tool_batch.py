@@ -94,7 +94,7 @@ class ToolBatches:
                 execution = self._execution(call)
                 await execution.pass_gate()
                 work.clock.check()
-            leave = execution.tool.risk == "read" or approvals.may_run(call, work.state, work.settings)
+            leave = execution.tool.risk == "read" or approvals.may_run(call, work.state, work.settings, execution.reach)
             if isinstance(leave, approvals.Denied):
                 return approvals.result(call, leave.reason)
             if not leave:
@@ -124,11 +124,8 @@ class ToolBatches:
 
     async def _execute(self, batch: list[Execution | e.ToolEnd]) -> None:
         journal, starting = self._work.journal, [each for each in batch if isinstance(each, Execution)]
-        requests = [each.call.request for each in starting]
         offers = [offer(each.call, each.tool, "run") for each in starting if isinstance(each.tool, ClientTool)]
-        await journal.record(
-            *(e.ToolStart(call_id=r.id, tool=r.name, arguments=r.arguments) for r in requests), *offers
-        )
+        await journal.record(*(each.start() for each in starting), *offers)
         if offers:
             return
         recorded = [trio.Event() for _ in batch]

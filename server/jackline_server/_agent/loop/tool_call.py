@@ -18,8 +18,7 @@ from ..state.agent_state import OpenCall
 from ..tools import user_schemas
 from ..tools.base import MAX_PREVIEW, CallContext, Preview, ToolError, ToolOutcome, ToolResult, Verification
 from ..tools.output import HeldOutput, Output, printable
-from ..tools.output_files import output_file, output_folder
-from ..tools.workspace import Workspace
+from ..tools.output_files import output_file
 
 _SETTLE_TIMEOUT = 30.0
 _SETTLE_TIMEOUT_AFTER_ABORT = 3.0
@@ -47,7 +46,7 @@ class Execution:
         self._held = HeldOutput()
         self._context = CallContext(
             session_id=work.session.id,
-            workspace=Workspace(workspace, output_folder(work.session.folder)),
+            workspace=work.workspace(workspace),
             idempotency_key=call.key,
             output=self._output if work.runtime.hooks.after_tool is None else self._held,
             seen_files=work.state.seen_files,
@@ -56,6 +55,7 @@ class Execution:
             process_mark=f"{work.runtime.mark}:{call.key}",
             max_output_bytes=work.settings.max_tool_output_bytes,
         )
+        self.reach = approvals.Reach(self.tool.sandbox_level(self._context, arguments), self.tool.changes_only_files)
 
     @property
     def may_have_acted(self) -> bool:
@@ -78,6 +78,8 @@ class Execution:
         """As `pass_gate`, for a call that was cut off. The session may have become read-only since."""
         if self._work.settings.approve == "none" and self.tool.risk != "read":
             raise ToolError(approvals.READ_ONLY)
+        if not approvals.covers(self.call.sandbox, self.reach.sandbox):
+            raise ToolError("This server would confine it less closely than the one that started it.")
         await self.pass_gate()
 
     async def approval(self) -> e.Question:
@@ -87,7 +89,14 @@ class Execution:
             preview = await self.tool.preview(self._context, self._arguments)
         self._work.clock.check()
         text, basis = preview if isinstance(preview, Preview) else (preview, None)
-        return approvals.approval(self.call, text and _capped(text, MAX_PREVIEW), basis)
+        asked = approvals.approval(self.call, text and _capped(text, MAX_PREVIEW), basis)
+        return approvals.with_reach(asked, self.reach, self._work.settings)
+
+    def start(self) -> e.ToolStart:
+        request = self.call.request
+        return e.ToolStart(
+            call_id=request.id, tool=request.name, arguments=request.arguments, sandbox=self.reach.sandbox
+        )
 
     async def run(self) -> e.ToolEnd:
         if stop := self._work.clock.interruption():

@@ -53,9 +53,9 @@ class RecordedTools(Toolbox):
     `moved` is the recorded workspace and its copy.
     """
 
-    def __init__(self, take: Take, *, live: bool, allow_new: bool, moved: tuple[str, str]) -> None:
-        super().__init__([])
-        self._builtin = Toolbox([])
+    def __init__(self, take: Take, *, live: bool, allow_new: bool, moved: tuple[str, str], confined: bool) -> None:
+        super().__init__([], confined=confined)
+        self._builtin = Toolbox([], confined=confined)
         if take.tools or take.settings.get("tools") == []:  # else the recording does not say which it had
             self.specs = [ToolSpec(**tool) for tool in take.tools]
         self._built_in = ({spec.name for spec in self.specs} & self.tools.keys()) - take.client_tools

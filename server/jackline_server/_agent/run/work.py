@@ -1,6 +1,7 @@
 """The parts that a step of a run works with."""
 
 import math
+from pathlib import Path
 
 from ..._hosting import HostedSession, Session
 from ..._world import now_ms
@@ -8,7 +9,10 @@ from ..decisions import approvals
 from ..runtime import Runtime
 from ..settings import AgentSettings, in_force
 from ..state.agent_state import AgentState, RunState
+from ..tools.confinement import Confinement
+from ..tools.output_files import output_folder
 from ..tools.toolbox import Toolbox
+from ..tools.workspace import Workspace
 from ..transcript.live import Live
 from .clock import RunClock
 from .desk import Desk
@@ -40,6 +44,18 @@ class Work:
         if self._overrides is not self.state.settings:
             self._overrides, self._settings = self.state.settings, in_force(self.runtime.settings, self.state.settings)
         return self._settings
+
+    @property
+    def confinement(self) -> Confinement | None:
+        """None while the sandbox is off."""
+        sandbox = self.runtime.sandbox
+        return None if sandbox is None else sandbox.confinement(self.settings, self.session.folder)
+
+    def workspace(self, root: Path) -> Workspace:
+        confinement = self.confinement
+        return Workspace(
+            confinement.workspace if confinement else root, output_folder(self.session.folder), confinement
+        )
 
     @property
     def toolbox(self) -> Toolbox:

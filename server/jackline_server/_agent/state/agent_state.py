@@ -44,10 +44,18 @@ class OpenCall(Struct):
     intent: dict[str, Any] | None = None
     answer: e.Answer | None = None  # to its latest question
     approved: str | None = None  # the basis of the preview that a person answered, or else its text
+    sandbox: e.SandboxLevel | None = None  # how its command was confined, as it was last approved or started
     offer: e.ToolOffer | None = None  # the latest, if a client is to run it
     claim: str | None = None  # the id of the claim that has taken that offer
     claimed_at: int = 0
     claims: dict[str, e.ClientTask] = {}  # all that were made
+
+
+class AllowedCommands(Struct):
+    """What a person has allowed for the session. It holds only for commands that are confined at least as closely."""
+
+    prefix: str | None  # None for every command
+    sandbox: e.SandboxLevel | None
 
 
 class RunState(Struct):
@@ -105,6 +113,7 @@ class AgentState(Struct):
     usage: e.Usage = field(default_factory=tokens.nothing_used)
     failed_usage: e.Usage = field(default_factory=tokens.nothing_used)
     allowed_tools: list[str] = []
+    allowed_commands: list[AllowedCommands] = []
     seen_files: dict[str, str] = {}  # each file's hash, as the session last read or wrote it
     reported_tokens: int = 0
     estimated_tokens: int = 0
@@ -147,6 +156,7 @@ class AgentState(Struct):
         return next((waiting for waiting in self.queue if waiting.input_id == input_id), None)
 
     def apply(self, entry: e.AgentEntry) -> None:
+        asked = self.run.question if self.run is not None else None
         if self.run is not None and entry.run_id == self.run.id:
             _advance(self.run, entry, self.context_tokens)
         self._count(entry)
@@ -154,7 +164,7 @@ class AgentState(Struct):
             case e.Config():
                 self.settings = self.settings | usable_overrides(entry.settings)
                 if "tools" in entry.settings:  # a name may now stand for another tool
-                    self.allowed_tools = []
+                    self.allowed_tools, self.allowed_commands = [], []
             case e.Queued() if self.has_a_run(entry):
                 self.queue.append(
                     WaitingInput(entry.id, entry.input_id, entry.run_id or "", entry.kind, entry.text[:_PREVIEW])
@@ -167,6 +177,10 @@ class AgentState(Struct):
                 self.first_request = self.first_request or entry.id
             case e.Dropped():
                 self._dequeue(entry.input_id)
+            case e.Answer(decision="allow_prefix") if asked is not None:
+                self.allowed_commands.append(AllowedCommands(entry.text, asked.sandbox))
+            case e.Answer(decision="allow_session") if asked is not None and asked.sandbox is not None:
+                self.allowed_commands.append(AllowedCommands(None, asked.sandbox))
             case e.Answer(decision="allow_session") if entry.tool not in self.allowed_tools:
                 self.allowed_tools.append(entry.tool)
             case e.ToolClaim():
@@ -176,7 +190,7 @@ class AgentState(Struct):
             case e.Notice(kind="images_dropped"):
                 self.images_dropped = entry.id
             case e.Fork():
-                self.inherited, self.allowed_tools = self.busy, []
+                self.inherited, self.allowed_tools, self.allowed_commands = self.busy, [], []
             case e.RunEnd():
                 self.queue = [waiting for waiting in self.queue if waiting.run_id != (entry.run_id or "")]
                 if self.run is not None and self.run.id == entry.run_id:
@@ -251,10 +265,10 @@ def _advance(run: RunState, entry: e.AgentEntry, context_tokens: int) -> None:
             run.question, run.awaits_client = entry, False
         case e.Answer() if call is not None:
             if (asked := run.question) is not None and asked.kind == "approval":
-                call.approved = asked.basis or asked.preview
+                call.approved, call.sandbox = asked.basis or asked.preview, asked.sandbox
             run.question, call.answer = None, entry
         case e.ToolStart() if call is not None:
-            call.started, call.intent, call.answer = True, None, None
+            call.started, call.intent, call.answer, call.sandbox = True, None, None, entry.sandbox
             call.offer = call.claim = None
         case e.ToolOffer() if call is not None:
             call.offer, call.claim = entry, None

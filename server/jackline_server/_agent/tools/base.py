@@ -7,7 +7,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import trio
 
-from jackline_journal.entries import Image
+from jackline_journal.entries import Image, SandboxLevel
 from jackline_protocol._functions import Risk as Risk
 from jackline_protocol._functions import ToolError as ToolError
 from jackline_protocol._functions import ToolResult as ToolResult
@@ -70,10 +70,15 @@ class Tool(abc.ABC, Generic[ArgumentsT]):
     risk: Risk = "execute"
     repeatable: bool = False  # safe to run again after a crash
     may_linger: bool = False  # its work can go on after it is cancelled
+    changes_only_files: bool = False  # in the workspace, so that `approve auto` lets it run
 
     @abc.abstractmethod
     async def run(self, context: CallContext, arguments: ArgumentsT) -> ToolResult:
         """Do the work. On cancellation, stop it, and leave the output so far in `context.output`."""
+
+    def sandbox_level(self, context: CallContext, arguments: ArgumentsT) -> SandboxLevel | None:
+        """How the call's command is confined, if it has one and that is confined. A `ToolError` refuses the call."""
+        return None
 
     async def path_meant(self, context: CallContext, arguments: ArgumentsT) -> str | None:
         """The path that the call will use, if that is another reading of its argument `path`."""

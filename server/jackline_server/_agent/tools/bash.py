@@ -32,10 +32,13 @@ class Bash(Tool[BashArguments]):
         self._runs: dict[trio.Nursery, list[Shell]] = {}
 
     async def preview(self, context: CallContext, arguments: BashArguments) -> str:
-        return _checked(arguments.command)
+        return checked(arguments.command)
 
     async def run(self, context: CallContext, arguments: BashArguments) -> ToolResult:
-        shell = await Shell.start(_checked(arguments.command), context.workspace, context.process_mark)
+        shell = await Shell.start(checked(arguments.command), context.workspace, context.process_mark)
+        return await self._attend(shell, context, arguments)
+
+    async def _attend(self, shell: Shell, context: CallContext, arguments: BashArguments) -> ToolResult:
         try:
             status = await shell.wait(context.output, arguments.timeout, self._runs.get(context.run_nursery, ()))
         finally:
@@ -65,7 +68,7 @@ class Bash(Tool[BashArguments]):
                     shell.close()
 
 
-def _checked(command: str) -> str:
+def checked(command: str) -> str:
     if "\0" in command:
         raise ToolError(r"a command cannot hold a NUL character; produce one with printf '\0'")
     return command

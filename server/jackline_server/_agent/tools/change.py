@@ -22,7 +22,7 @@ from .cancelling import check_cancelled
 from .encoding import MAX_FILE_BYTES, Encoding
 from .lines import unified_diff
 from .output import printable
-from .paths import PathArgument, real
+from .paths import PathArgument
 from .workspace import Workspace
 
 PathLocks = WeakValueDictionary[Path, trio.Lock]
@@ -47,6 +47,7 @@ class _Plan(NamedTuple):
 
 class ChangeTool(Tool[ChangeT]):
     risk = "write"
+    changes_only_files = True
     may_create = False  # whether a path that names nothing can be meant as a new file
 
     def __init__(self, locks: PathLocks) -> None:
@@ -105,8 +106,7 @@ class ChangeTool(Tool[ChangeT]):
         before = _hash(data)
         if name.endswith("/"):
             raise ToolError(f"{name} names a directory, not a file")
-        if _belongs_to_git(path, workspace.root):
-            raise ToolError(f"{name} is git's own, and this tool does not change it; run git through bash")
+        workspace.check_changeable(name, path)
         if before is not None:
             if context.seen_files.get(str(path), before) != before:
                 raise ToolError(f"{name} has changed since you last read or wrote it; read it again first")
@@ -129,12 +129,6 @@ class ChangeTool(Tool[ChangeT]):
             raise ToolError(f"{name} was changed by something else just now; read it again first")
         check_cancelled()  # the last moment at which an abort leaves the file as it was
         context.workspace.replace(path, plan.data, _draft(context, path))
-
-
-def _belongs_to_git(path: Path, workspace: Path) -> bool:
-    """Git runs its hooks and what its config names, so permission to write there would be permission to execute."""
-    named = ".git" in (part.lower() for part in path.relative_to(workspace).parts)
-    return named or path.is_relative_to(real(workspace / ".git"))
 
 
 def _draft(context: CallContext, path: Path) -> Path:

@@ -61,7 +61,7 @@ class _Scan(Tool[_WhereT]):
         name, workspace = arguments.path, context.workspace
         start, path_glob, note = await workspace.on_thread(name, lambda: _start(name, workspace))
         job = msgspec.to_builtins(arguments) | {"path": str(start), "root": str(workspace.root), "seconds": SECONDS}
-        job["patience"] = _PATIENCE
+        job |= {"patience": _PATIENCE, "hidden": await workspace.on_thread(name, workspace.hidden)}
         job |= {"pathGlob": path_glob, "otherGlob": glob_reading(arguments.glob, workspace.root)}
         job["codecs"] = {mark.hex(): codec for mark, codec in READING_CODECS.items()}
         # With -P, and away from the workspace, Python imports nothing from there, even by a relative PYTHONPATH.

@@ -19,6 +19,7 @@ class LocalFunction(Tool[Any]):
         self._function = function
         self.name, self.description = function.name, function.description
         self.risk, self.repeatable = function.risk, function.repeatable
+        self.changes_only_files = function.risk == "write"
         self.arguments, self.schema = function.arguments, function.schema
         self.wants_schema_checked = function.schema is not None
 

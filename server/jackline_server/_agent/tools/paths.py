@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +16,7 @@ from urllib.parse import unquote
 from msgspec import Meta
 
 from .cancelling import cancellable
+from .descriptors import opened_folder
 from .matching import closest
 
 PathArgument = Annotated[
@@ -128,18 +129,25 @@ def looks_new(written: Path, reading: Path, workspace: Path) -> bool:
     return not reading.is_file() or (in_another_folder and os.path.isdir(written.parent))
 
 
-def nearest_files(path: Path, workspace: Path) -> list[str]:
+def _is_searched(folder: str) -> bool:
+    return folder[0] != "." and folder not in ("node_modules", "__pycache__")
+
+
+def nearest_files(path: Path, workspace: Path, hidden: Container[str]) -> list[str]:
     """Returns up to three files whose names are most like the missing `path`."""
     # Start beside the missing file, so that a huge workspace cannot use up the search first.
     start = next((folder for folder in path.parents if folder.is_dir()), workspace)
     files: set[str] = set()
     for root in {start, workspace}:
         found: list[str] = []
-        for folder, folders, names in cancellable(itertools.islice(os.walk(root), _SEARCHED_FILES), 1):
-            folders[:] = [each for each in folders if each[0] != "." and each not in ("node_modules", "__pycache__")]
-            found += (os.path.relpath(f"{folder}/{each}", workspace) for each in names[:_SEARCHED_FILES])
-            if len(found) >= _SEARCHED_FILES:
-                break
+        with suppress(OSError), opened_folder(root) as top:
+            for below, folders, names, _ in cancellable(itertools.islice(os.fwalk(dir_fd=top), _SEARCHED_FILES), 1):
+                folder = os.path.normpath(root / below)
+                folders[:] = [each for each in folders if _is_searched(each) and f"{folder}/{each}" not in hidden]
+                paths = (f"{folder}/{each}" for each in names[:_SEARCHED_FILES])
+                found += (os.path.relpath(each, workspace) for each in paths if each not in hidden)
+                if len(found) >= _SEARCHED_FILES:
+                    break
         files.update(found)
     namesakes = sorted(file for file in files if os.path.basename(file).lower() == path.name.lower())
     return list(dict.fromkeys(namesakes[:2] + closest(os.path.relpath(path, workspace), sorted(files), 3, 0.6)))[:3]

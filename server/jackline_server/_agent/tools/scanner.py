@@ -1,6 +1,7 @@
 """The program behind `list` and `search`. It reads a job as JSON, and imports none of the server, to start fast.
 
 Paths are plain text here, because `pathlib` would take most of the time. A folder's path ends in a slash.
+As in `descriptors`, no symlink is followed on the way to a file, even one that appears during the walk.
 """
 
 import io
@@ -23,6 +24,9 @@ _FILE_BYTES = 64 * 1024 * 1024
 _SHOWN_CHARACTERS = 300
 _SNIFFED = 8192  # bytes in which a NUL marks a file as binary
 _codecs: dict[bytes, str] = {}  # by byte order mark; the job brings them
+_hidden: set[str] = set()  # by the sandbox; the job brings them too
+_open_folder: dict[str, int] = {}
+_PLACE = getattr(os, "O_PATH", os.O_RDONLY) | os.O_NOFOLLOW | os.O_DIRECTORY
 
 
 class _Rule:
@@ -52,14 +56,46 @@ class _Rule:
 _Rules = list[_Rule]  # the one that decides comes first: the innermost file's last line
 
 
+def _descriptor(folder: str) -> int:
+    """Returns a descriptor of the folder, which stays open until another folder is asked for."""
+    if folder not in _open_folder:
+        descriptor = os.open("/", _PLACE)
+        for name in filter(None, folder.split("/")):
+            try:
+                inner = os.open(name, _PLACE, dir_fd=descriptor)
+            finally:
+                os.close(descriptor)
+            descriptor = inner
+        if _open_folder:
+            os.close(_open_folder.popitem()[1])
+        _open_folder[folder] = descriptor
+    return _open_folder[folder]
+
+
+def _entries(folder: str) -> list[tuple[str, bool]]:
+    """Returns each name in the folder that is not hidden, and whether it is a folder's."""
+    descriptor = os.open(".", os.O_RDONLY, dir_fd=_descriptor(folder))
+    try:
+        found = ((entry.name, entry.is_dir(follow_symlinks=False)) for entry in os.scandir(descriptor))
+        return sorted(each for each in found if folder + each[0] not in _hidden)
+    finally:
+        os.close(descriptor)
+
+
 def _text(path: str) -> TextIO | None:
     """Open a file as text. Returns None for a binary file, and for whatever is not a regular file."""
-    found = os.lstat(path)
+    folder, _, name = path.rpartition("/")
+    if not name or path in _hidden:
+        return None
+    found = os.lstat(name, dir_fd=(parent := _descriptor(f"{folder}/")))
     if not stat.S_ISREG(found.st_mode):
         return None
     if found.st_size > _FILE_BYTES:
         raise OSError("too large")
-    file = io.BufferedReader(io.FileIO(path), _SNIFFED)
+    raw = io.FileIO(
+        name, opener=lambda each, flags: os.open(each, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+    )
+    file = io.BufferedReader(raw, _SNIFFED)
     head = file.peek()
     codec = next((codec for mark, codec in _codecs.items() if head.startswith(mark)), "utf-8-sig")
     if codec == "utf-8-sig" and b"\0" in head:
@@ -146,7 +182,7 @@ class _Scanner:
             folder, rules, depth = pending.popleft()
             rules = _with_rules_of(folder, rules)
             try:
-                entries = sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in os.scandir(folder))
+                entries = _entries(folder)
             except OSError:
                 self.skipped.append(self._name(folder))
                 continue
@@ -201,6 +237,7 @@ def _expression(pattern: str, flags: int) -> re.Pattern[str]:
 def _main() -> None:
     job = json.load(sys.stdin)
     _codecs.update({bytes.fromhex(mark): codec for mark, codec in job["codecs"].items()})
+    _hidden.update(job["hidden"])
     # The kernel ends this process, whatever it is doing and whether or not the server still lives.
     for alarm in signal.SIGPROF, signal.SIGALRM:
         signal.signal(alarm, signal.SIG_DFL)

@@ -7,17 +7,20 @@ when the command does, even if a background process keeps the output open.
 
 import errno
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE
-from typing import cast
+from typing import Any, cast
 
 import trio
 
 from jackline_protocol._text import clean_text
 
+from .bubblewrap import Launch
+from .meter import Meter
 from .output import Output
-from .processes import command_environment
+from .processes import Program, command_environment
 from .reaper import end_marked
 from .workspace import ToolError, Workspace
 
@@ -33,8 +36,12 @@ bash -c -- "$1" >&3 2>&3 3>&- &
 exec 3>&-
 wait $!
 echo $?
-while kill -0 -- -$!; do command -p sleep 1; done
 """
+_UNCONFINED_KEEPER = _KEEPER + "while kill -0 -- -$!; do command -p sleep 1; done"
+# In a sandbox the keeper is process 1, whose end kills all the others. So it waits for them all, even after SIGTERM.
+_CONFINED_KEEPER = "pause=1; trap pause=0.02 TERM" + _KEEPER + "while kill -0 -1; do command -p sleep $pause; done"
+_RUN_KEEPER = ["bash", "-pc", 'eval "$JACKLINE_KEEPER"']  # -p: it reads no start-up file
+_TAIL_BYTES = 8192
 _LINGER = 0.1  # for the last words of a child such as `tee`, once the command has exited
 _COSTLY = 0.002  # seconds for one chunk of output
 _PIPE_BYTES = 1024 * 1024
@@ -45,6 +52,9 @@ class Shell:
         self.mark = mark
         self.mid_line = False  # whether the output so far lacks a final line end
         self.is_ended = False  # whether all that it started has been ended
+        self.tail = b""  # the end of the output
+        self.meter = Meter(keeper.pid) if keeper.stdin else None  # only a sandbox has an input, as its lifeline
+        self.gone = trio.Event()  # set once its last process has ended, or is being killed
         self._keeper = keeper
         self._status = cast(trio.lowlevel.FdStream, keeper.stdout)
         self._pipe = cast(trio.lowlevel.FdStream, keeper.stderr)
@@ -52,11 +62,19 @@ class Shell:
 
     @classmethod
     async def start(cls, command: str, workspace: Workspace, mark: str) -> "Shell":
-        environment = command_environment() | {"JACKLINE_KEEPER": _KEEPER, "JACKLINE_COMMAND": clean_text(command)}
-        # -p: the keeper reads no start-up file.
-        program = workspace.program(["bash", "-pc", 'eval "$JACKLINE_KEEPER"'], mark, environment)
+        program = workspace.program(_RUN_KEEPER, mark, command_environment() | _scripts(_UNCONFINED_KEEPER, command))
+        return await cls._start(program, workspace, mark, stdin=DEVNULL)
+
+    @classmethod
+    async def start_confined(cls, command: str, workspace: Workspace, mark: str, launch: Launch) -> "Shell":
+        environment = launch.environment() | _scripts(f"{launch.ulimit()} || exit; {_CONFINED_KEEPER}", command)
+        program = Program.marked(launch.command(_RUN_KEEPER), "/", environment, mark)
+        return await cls._start(program, workspace, mark, stdin=PIPE, pass_fds=launch.descriptors)
+
+    @classmethod
+    async def _start(cls, program: Program, workspace: Workspace, mark: str, **options: Any) -> "Shell":
         try:
-            keeper = await program.start(stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+            keeper = await program.start(**options, stdout=PIPE, stderr=PIPE)
         except OSError as error:
             if error.errno == errno.E2BIG:
                 raise ToolError("the command is too long; put it in a file with write, and run that") from error
@@ -75,7 +93,8 @@ class Shell:
             try:
                 with timing:
                     report = await self._status.receive_some()
-                    status = int(report) if report else await self._keeper.wait()
+                    # A command can write to the keeper's pipe too, so the report may be anything.
+                    status = int(report) if re.fullmatch(rb"\d{1,3}\n", report) else await self._keeper.wait()
             finally:
                 if status is None:
                     await end_shells([self] if timing.cancelled_caught else [self, *earlier])
@@ -90,6 +109,10 @@ class Shell:
                     await trio.sleep(0.005)  # a chatty one must not take over the event loop
                 await self._keeper.wait()
         finally:
+            self.meter = None
+            self.gone.set()
+            if self._keeper.stdin is not None:
+                cast(trio.lowlevel.FdStream, self._keeper.stdin).close()
             self._status.close()
             self._pipe.close()
             self._keeper.poll()  # reaps it
@@ -111,8 +134,13 @@ class Shell:
                 await self._write(output, chunk)
 
     async def _write(self, output: Output, chunk: bytes | bytearray) -> None:
+        self.tail = (self.tail + chunk[-_TAIL_BYTES:])[-_TAIL_BYTES:]
         self.mid_line = not chunk.endswith(b"\n")
         await output.write(bytes(chunk))
+
+
+def _scripts(keeper: str, command: str) -> dict[str, str]:
+    return {"JACKLINE_KEEPER": keeper, "JACKLINE_COMMAND": clean_text(command)}
 
 
 async def end_shells(shells: Sequence[Shell]) -> None:

@@ -35,15 +35,21 @@ class _AskHumanArguments(Struct, forbid_unknown_fields=True):
 
 
 class Toolbox:
-    """`offered` names the tools that sessions may have. None means all."""
+    """`offered` names the tools that sessions may have. None means all. With `confined`, bash uses the sandbox."""
 
-    def __init__(self, added: Sequence[FunctionTool | Tool[Any]], offered: Collection[str] | None = None) -> None:
+    def __init__(
+        self,
+        added: Sequence[FunctionTool | Tool[Any]],
+        offered: Collection[str] | None = None,
+        *,
+        confined: bool = False,
+    ) -> None:
         for each in added:
             if not isinstance(each, FunctionTool | Tool):
                 raise ValueError(f"{getattr(each, '__name__', each)!r} is not a tool; put @tool on the function")
         # The order never depends on how the tools were given, so the prompt cache holds.
         own = sorted((LocalFunction(t) if isinstance(t, FunctionTool) else t for t in added), key=lambda t: t.name)
-        self.builtin = builtin_tools()
+        self.builtin = builtin_tools(confined=confined)
         tools = [*self.builtin, *own]
         specs = [*map(_spec, tools), ToolSpec(ASK_HUMAN, _ASK_HUMAN_DESCRIPTION, schema_of(_AskHumanArguments))]
         check_names([spec.name for spec in specs])

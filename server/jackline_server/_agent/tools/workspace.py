@@ -1,11 +1,11 @@
 """A session's folder, through which the built-in tools reach files and processes.
 
 A tool turns a name from the model into a path only with `resolve`, which keeps it inside the workspace. It opens and
-replaces files only here, inside `on_thread`, and gets its programs from `program`. So a rule for all tools, such as
-confining commands or sharing threads among sessions, has one place. The scanner behind `list` and `search` walks
-folders itself, in a process that starts here.
+replaces files only here, inside `on_thread`, by descriptors that follow no symlink. So a path that was checked cannot
+be made to lead elsewhere. The scanner behind `list` and `search` walks folders likewise, in a process of its own.
 """
 
+import errno
 import os
 import stat
 from collections.abc import Callable, Sequence
@@ -16,14 +16,14 @@ from typing import BinaryIO, TypeVar
 
 from jackline_protocol._functions import ToolError as ToolError
 
+from .confinement import Access, Confinement
+from .descriptors import NotRegular, open_regular, opened_folder
 from .output import printable
 from .paths import as_a_shell_reads, lookalikes, looks_new, nearest_files, path_readings, real
 from .pools import FILE_THREADS, Pool, Share
 from .processes import Program, command_environment
 
 T = TypeVar("T")
-
-_KINDS = {stat.S_IFDIR: "a directory", stat.S_IFIFO: "a FIFO (named pipe)", stat.S_IFSOCK: "a socket"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +32,10 @@ class Workspace:
 
     root: Path  # absolute, with symlinks resolved
     output_folder: Path  # where the session's long outputs are kept; tools may read it, but not change it
+    confinement: Confinement | None = None  # None while the sandbox is off
 
     def program(self, command: Sequence[str], mark: str, environment: dict[str, str] | None = None) -> Program:
-        """Returns how to run `command` here. Its environment is the server's, less the secrets, unless one is given."""
+        """Returns how to run `command` here, unconfined. The default environment is the server's, less secrets."""
         return Program.marked(command, self.root, command_environment() if environment is None else environment, mark)
 
     def share_of(self, pool: Pool) -> Share:
@@ -56,10 +57,37 @@ class Workspace:
         When nothing has that name, and exactly one other reading of it exists in those folders, that one is returned:
         tell the model with `reading_note`. With `may_create`, a name that looks meant for a new file is left as it is.
         """
+        path = self._find(name, or_output, may_create)
+        if not (or_output and path.is_relative_to(real(self.output_folder))) and not self.can_see(path):
+            raise ToolError(f"{name} is hidden by the sandbox")
+        return path
+
+    def can_see(self, path: Path) -> bool:
+        """Whether the sandbox, if it is on, shows this real path among the session's folders."""
+        return self.confinement is None or self.confinement.reading_rules().access(path) is not Access.NONE
+
+    def hidden(self) -> list[str]:
+        """Returns the paths inside the workspace that the sandbox hides."""
+        rules = self.confinement.reading_rules() if self.confinement else {}
+        return [str(path) for path, access in rules.items() if access is Access.NONE and self.root in path.parents]
+
+    def check_changeable(self, name: str, path: Path) -> None:
+        """Git runs its hooks and what its settings name, so permission to write there would be permission to run."""
+        stores, rules = {real(self.root / ".git")}, None
+        if self.confinement is not None:
+            rules, git = self.confinement.writing_rules()
+            stores |= git.stores
+        named = ".git" in (part.lower() for part in path.relative_to(self.root).parts)
+        if named or any(map(path.is_relative_to, stores)):
+            raise ToolError(f"{name} is git's own, and this tool does not change it; run git through bash")
+        if rules is not None and not rules.is_writable(path):
+            raise ToolError(f"{name} is read-only in the sandbox, because git or the server obeys it outside")
+
+    def _find(self, name: str, or_output: bool, may_create: bool) -> Path:
         if printable(name) != name:
             raise ToolError("the path holds a NUL or an invalid character")
         self._check_root()
-        roots = [real(self.root), real(self.output_folder)] if or_output else [real(self.root)]
+        roots = [self.root, real(self.output_folder)] if or_output else [self.root]
         meant = name
         if not os.path.lexists(self.root / name) and (expanded := as_a_shell_reads(name)) is not None:
             if not os.path.isabs(expanded) or not any(map(real(Path(expanded)).is_relative_to, roots)):
@@ -78,7 +106,7 @@ class Workspace:
         return path
 
     def _check_root(self) -> None:
-        if not self.root.is_dir():
+        if not self.root.is_dir() or real(self.root) != self.root:
             raise ToolError(printable(f"the workspace, {self.root}, no longer exists: it was deleted or moved"))
 
     def _inherited(self, path: Path) -> Path | None:
@@ -109,56 +137,67 @@ class Workspace:
 
     def no_such_file(self, name: str, path: Path) -> ToolError:
         """Returns the error for a missing file, which suggests files with similar names."""
-        near = nearest_files(path, self.root) if path.is_relative_to(self.root) else []
+        near = nearest_files(path, self.root, self.hidden()) if path.is_relative_to(self.root) else []
         return ToolError(printable(f"no such file: {name}" + (f"; nearest: {', '.join(near)}" if near else "")))
 
     def open(self, name: str, path: Path) -> BinaryIO | None:
-        """Open a regular file to read; None if it is missing. Others are refused unopened: opening can block or act."""
+        """Open a regular file to read. Returns None if it is missing."""
         try:
-            mode = path.stat().st_mode
+            return open_regular(path)
         except FileNotFoundError:
             return None
-        if not stat.S_ISREG(mode):
-            raise ToolError(f"{name} is {_KINDS.get(stat.S_IFMT(mode), 'a device')}, not a regular file")
-        return path.open("rb")
+        except NotRegular as error:
+            raise ToolError(f"{name} is {error.strerror}, not a regular file") from None
 
     def remove(self, path: Path) -> None:
-        path.unlink(missing_ok=True)
+        with suppress(FileNotFoundError), opened_folder(path.parent) as folder:
+            os.unlink(path.name, dir_fd=folder)
 
     def replace(self, path: Path, data: bytes, draft: Path) -> None:
         """Write `data` to `draft`, which is beside `path`, and move it there. An error means `path` is as it was.
 
         A reader, or a crash, meets all of the old file or all of the new.
         """
-        old = path.stat() if path.exists() else None
         self._check_root()
-        new_folders = [each for each in path.parents if self.root in each.parents and not each.exists()]
+        new_folders: list[Path] = []
         try:
-            for folder in reversed(new_folders):
-                folder.mkdir(exist_ok=True)
-            draft.unlink(missing_ok=True)
-            # The draft of a private file must never be open to others.
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if old else 0o666)) as file:
-                file.write(data)
-                file.flush()
-                if old:
-                    for owner in ((-1, old.st_gid), (old.st_uid, -1)):
-                        with suppress(OSError):  # only root may give a file away
-                            os.fchown(file.fileno(), *owner)
-                    os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-                os.fsync(file.fileno())
-            os.replace(draft, path)
+            with opened_folder(path.parent, make_below=self.root, made=new_folders) as folder:
+                _replace_in(folder, path.name, data, draft.name)
         except OSError:
-            with suppress(OSError):
-                draft.unlink()
-            for folder in new_folders:
-                with suppress(OSError):
-                    folder.rmdir()
+            for made in reversed(new_folders):
+                with suppress(OSError), opened_folder(made.parent) as folder:
+                    os.rmdir(made.name, dir_fd=folder)
             raise
         for entry in (path, *new_folders):
-            with suppress(OSError):  # the change is made, and not every file system can sync a folder
-                descriptor = os.open(entry.parent, os.O_RDONLY)
+            # The change is made, and not every file system can sync a folder.
+            with suppress(OSError), opened_folder(entry.parent) as folder:
+                descriptor = os.open(".", os.O_RDONLY, dir_fd=folder)
                 try:
                     os.fsync(descriptor)
                 finally:
                     os.close(descriptor)
+
+
+def _replace_in(folder: int, name: str, data: bytes, draft: str) -> None:
+    old = None
+    with suppress(FileNotFoundError):
+        if not stat.S_ISREG((old := os.lstat(name, dir_fd=folder)).st_mode):
+            raise OSError(errno.EINVAL, "it was replaced by something else just now")
+    with suppress(FileNotFoundError):
+        os.unlink(draft, dir_fd=folder)
+    mode = 0o600 if old else 0o666  # the draft of a private file must never be open to others
+    try:
+        with open(draft, "xb", opener=lambda each, flags: os.open(each, flags, mode, dir_fd=folder)) as file:
+            file.write(data)
+            file.flush()
+            if old:
+                for owner in ((-1, old.st_gid), (old.st_uid, -1)):
+                    with suppress(OSError):  # only root may give a file away
+                        os.fchown(file.fileno(), *owner)
+                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+            os.fsync(file.fileno())
+        os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except OSError:
+        with suppress(OSError):
+            os.unlink(draft, dir_fd=folder)
+        raise
