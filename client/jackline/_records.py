@@ -21,7 +21,7 @@ class ConnectionState(_Value, frozen=True):
 
 
 class Access(_Value, frozen=True):
-    """What a token allows. `role` is operator or viewer, and `expires_at` is in epoch milliseconds."""
+    """What a token allows. `role` is operator, viewer or member, and `expires_at` is in epoch milliseconds."""
 
     principal: str
     role: str
@@ -41,6 +41,7 @@ class SessionInfo(_Value, frozen=True):
     labels: dict[str, str] = {}
     stop_reason: str | None = None  # of its last run
     failed: bool = False  # it is idle, and its last run was neither complete nor aborted
+    owner: str = "local"  # the member who owns it, or else "local"
 
     def __hash__(self) -> int:
         return hash((self.session_id, self.created_at))

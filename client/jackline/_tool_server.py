@@ -73,8 +73,10 @@ class ToolServer:
 
     def check_server(self) -> None:
         self._context.require_tool_service("a client's tools")
-        if (access := self._context.access) is not None and access.role == "viewer":
-            raise JacklineError("a viewer's token cannot serve tools")
+        if (access := self._context.access) is not None and (
+            access.role == "viewer" or (access.role == "member" and access.session_id is not None)
+        ):
+            raise JacklineError("a viewer's or a guest's token cannot serve tools")
 
     async def serve(self) -> None:
         """Until it is cancelled, or the client has given up on the server."""

@@ -10,11 +10,12 @@ from ._agent import (
     ToolUse,
     Turn,
 )
-from ._hosting import Change, Service, ServiceError, Session, State, read, transactional
+from ._hosting import Access, Change, Service, ServiceError, Session, State, for_members, read, transactional
 from ._server import Server, StartError
 from ._settings import Settings
 
 __all__ = [
+    "Access",
     "Change",
     "EngineError",
     "FunctionTool",
@@ -35,6 +36,7 @@ __all__ = [
     "ToolUse",
     "Turn",
     "Verification",
+    "for_members",
     "read",
     "tool",
     "transactional",

@@ -24,11 +24,12 @@ from ._agent import (
     Runtime,
     ToolCalls,
     Transcript,
+    activity_of,
     copy_outputs,
     wants_sandbox,
 )
 from ._doctor import Doctor
-from ._hosting import Host, ServiceFactory
+from ._hosting import Accounts, Host, ServiceFactory
 from ._network import Entrances, open_gates
 from ._sessions import (
     DIRECTORY_SIZE,
@@ -93,7 +94,8 @@ class Assembly:
                 "the sandbox cannot confine another agent, which runs its own commands; "
                 "remove sandbox on and approve auto, and use that agent's own sandbox"
             )
-        self.runtime = runtime = Runtime(self.settings, tools, hooks, model, private_files(settings))
+        members_folder = self.folder / "workspaces"
+        self.runtime = runtime = Runtime(self.settings, tools, hooks, model, private_files(settings), members_folder)
         self.models = pi.offered_models(runtime, self.settings.offer_model)
         self.acp = None
         if engine is None and settings.agent is not None:
@@ -147,8 +149,9 @@ class Serving:
         """The services over one store. They live as long as `nursery`."""
         assembly, settings, entrances = self.assembly, self.assembly.settings, self.entrances
         host = Host(store, settings, nursery, routing.is_live)
+        accounts = Accounts(store, settings, activity_of)
         registry = Registry(
-            store, nursery, assembly.services, assembly.folder / "sessions", settings.idle_timeout, routing
+            store, accounts, nursery, assembly.services, assembly.folder / "sessions", settings.idle_timeout, routing
         )
         listing = Directory(store, await store.read(lambda db: journal.latest_sessions(db, DIRECTORY_SIZE)))
         lifecycle = Lifecycle(store, registry, assembly.runtime.check_new, copy_outputs)

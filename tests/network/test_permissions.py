@@ -1,9 +1,11 @@
 """Every method of a server, against every kind of token."""
 
+import json
+
 import pytest
 
 from jackline_protocol._services import AGENT, CONTROL, DIRECTORY, MANAGEMENT, PROBE, RECEIPTS, SESSIONS, TRANSCRIPT
-from jackline_server import Change, Service, read, transactional
+from jackline_server import Change, Service, State, for_members, read, transactional
 from tests.network.links import ACCESS, TCP, open_link
 from tests.support.mock_model import MockModel
 from tests.support.network import make_token
@@ -13,6 +15,17 @@ from tests.support.wire import open_wire, refusal
 
 class Own(Service):
     service_id = "own"
+
+    def __init__(self, session):
+        self.state = State(0)
+
+    @for_members
+    def for_owner(self):
+        return 1
+
+    @for_members(guests=True)
+    def for_guests(self):
+        return 1
 
     @read
     def look(self):
@@ -26,58 +39,68 @@ class Own(Service):
         return 1
 
 
-# O and V are an operator and a viewer; o and v are the same, for the session "mine" only.
+# O, V and M are an operator, a viewer and the member who owns MINE. o, v and m have tokens for that session only.
+# Another member owns OTHER. Those listed may call. The rest get `forbidden`, or `session_not_found` if marked with ?.
+MINE, OTHER, ALL = "@ann/mine", "@bob/other", "OVMovm"
 ON_SERVER = [
-    (CONTROL, "catalogue", [], "OVov"),
+    (CONTROL, "catalogue", [], ALL),
     (CONTROL, "subscribe", ["d", DIRECTORY, "singleton"], "OV"),
-    (CONTROL, "unsubscribe", ["d"], "OVov"),
-    (ACCESS, "authenticate", ["again"], "OVov"),
-    (ACCESS, "create", [{"role": "viewer", "sessionId": "mine"}], "O"),
+    (CONTROL, "unsubscribe", ["d"], ALL),
+    (ACCESS, "authenticate", ["again"], ALL),
+    (ACCESS, "create", [{"role": "viewer", "sessionId": MINE}], "O"),
     (ACCESS, "list", [], "O"),
     (ACCESS, "revoke", ["id"], "O"),
     ("jackline.doctor", "describe", [], "O"),
     ("jackline.doctor", "check", ["store"], "O"),
-    ("pi.presentation-plugins", "prepareSession", [{"sessionId": "mine"}], "OV"),
+    ("pi.presentation-plugins", "prepareSession", [{"sessionId": MINE}], "OV"),
     ("pi.presentation-plugins", "reload", [], "OV"),
-    (MANAGEMENT, "create", [], "O"),
-    (MANAGEMENT, "attach", ["other"], "OV"),
-    (MANAGEMENT, "attach", ["missing"], "OV"),
-    (MANAGEMENT, "remove", ["missing"], "O"),
-    (MANAGEMENT, "detach", [], "OVov"),
-    (MANAGEMENT, "attach", ["mine"], "OVov"),
-    (SESSIONS, "list", [], "OVov"),
-    (SESSIONS, "watch", [{}], "OVov"),
-    (SESSIONS, "label", ["mine", {}], "O"),
-    ("jackline.tools", "next", [{"tools": []}], "Oo"),
-    (SESSIONS, "get", ["mine"], "OVov"),
-    (SESSIONS, "get", ["other"], "OV"),
-    (SESSIONS, "get", ["missing"], "OV"),
-    (SESSIONS, "create", [{"id": "other"}], "O"),
-    (SESSIONS, "rename", ["mine", "name"], "O"),
-    (SESSIONS, "import", [{"entries": []}], "O"),
-    (SESSIONS, "fork", [{"sessionId": "mine"}], "O"),
-    (RECEIPTS, "resolve", ["once:a:key"], "Oo"),
+    (MANAGEMENT, "create", [], "OM"),
+    (MANAGEMENT, "attach", [OTHER], "OV ?M"),
+    (MANAGEMENT, "attach", ["missing"], "?OVM"),
+    (MANAGEMENT, "remove", ["missing"], "?OM"),
+    (MANAGEMENT, "detach", [], ALL),
+    (MANAGEMENT, "attach", [MINE], ALL),
+    (SESSIONS, "list", [], ALL),
+    (SESSIONS, "watch", [{}], ALL),
+    (SESSIONS, "get", [MINE], ALL),
+    (SESSIONS, "get", [OTHER], "OV ?M"),
+    (SESSIONS, "get", ["missing"], "?OVM"),
+    (SESSIONS, "label", [MINE, {}], "OM"),
+    (SESSIONS, "label", [OTHER, {}], "O ?M"),
+    (SESSIONS, "rename", [MINE, "name"], "OM"),
+    (SESSIONS, "rename", ["@bob/last", "name"], "O ?M"),
+    (SESSIONS, "import", [{"entries": []}], "OM"),
+    (SESSIONS, "fork", [{"sessionId": MINE}], "OM"),
+    (SESSIONS, "fork", [{"sessionId": "@bob/last"}], "O ?M"),
+    (MANAGEMENT, "remove", ["@bob/last"], "O ?M"),
+    (RECEIPTS, "resolve", ["once:a:key"], "OMom"),
+    ("jackline.tools", "next", [{"tools": []}], "OMo"),
+    (SESSIONS, "create", [{"id": OTHER}], "OM"),
 ]
 ON_SESSION = [
-    (CONTROL, "catalogue", [], "OVov"),
-    (CONTROL, "subscribe", ["t", TRANSCRIPT, "singleton"], "OVov"),
-    (CONTROL, "unsubscribe", ["t"], "OVov"),
-    (TRANSCRIPT, "history", [], "OVov"),
-    (TRANSCRIPT, "entry", [1], "OVov"),
-    (AGENT, "run", ["id"], "OVov"),
-    (AGENT, "events", ["ab12"], "OVov"),
-    (AGENT, "prompt", [{"text": "Hi"}], "Oo"),
-    (AGENT, "steer", [{"runId": "id", "text": "Hi"}], "Oo"),
-    (AGENT, "withdraw", ["id"], "Oo"),
-    (AGENT, "abort", ["id"], "Oo"),
-    (AGENT, "answer", [{"questionId": "id", "decision": "allow"}], "Oo"),
-    (AGENT, "compact", [], "Oo"),
-    (AGENT, "configure", [{"maxTurns": 3}], "Oo"),
-    (AGENT, "configure", [{"workspace": "."}], "O"),
-    (AGENT, "configure", [{"workspace": None}], "O"),
-    ("jackline.tool-calls", "claim", [{"claimId": "c", "tools": []}], "Oo"),
-    ("jackline.tool-calls", "renew", ["c"], "Oo"),
-    ("jackline.tool-calls", "finish", [{"claimId": "c"}], "Oo"),
+    (CONTROL, "catalogue", [], ALL),
+    (CONTROL, "subscribe", ["t", TRANSCRIPT, "singleton"], ALL),
+    (CONTROL, "subscribe", ["1", "pi.transcript", "singleton"], "OVov"),
+    (CONTROL, "subscribe", ["2", "pi.models", "singleton"], "OVov"),
+    (CONTROL, "subscribe", ["3", PROBE, "singleton"], "OVov"),
+    (CONTROL, "subscribe", ["4", "own", "singleton"], "OVov"),
+    (CONTROL, "unsubscribe", ["t"], ALL),
+    (TRANSCRIPT, "history", [], ALL),
+    (TRANSCRIPT, "entry", [1], ALL),
+    (AGENT, "run", ["id"], ALL),
+    (AGENT, "events", ["ab12"], "OVMov"),
+    (AGENT, "prompt", [{"text": "Hi"}], "OMom"),
+    (AGENT, "steer", [{"runId": "id", "text": "Hi"}], "OMom"),
+    (AGENT, "withdraw", ["id"], "OMom"),
+    (AGENT, "abort", ["id"], "OMom"),
+    (AGENT, "answer", [{"questionId": "id", "decision": "allow"}], "OMom"),  # m only replies: see tests/members
+    (AGENT, "compact", [], "OMo"),
+    (AGENT, "configure", [{"maxTurns": 3}], "OMo"),
+    (AGENT, "configure", [{"workspace": "."}], ""),  # a member's session stays in the member's folder
+    (AGENT, "configure", [{"workspace": None}], "OM"),
+    ("jackline.tool-calls", "claim", [{"claimId": "c", "tools": []}], "OMo"),
+    ("jackline.tool-calls", "renew", ["c"], "OMo"),
+    ("jackline.tool-calls", "finish", [{"claimId": "c"}], "OMo"),
     ("pi.agent-controller", "prompt", [{"message": "Hi"}], "Oo"),
     ("pi.agent-controller", "compact", [{}], "Oo"),
     ("pi.agent-controller", "steer", [{"message": "Hi"}], "Oo"),
@@ -96,40 +119,77 @@ ON_SESSION = [
     ("own", "look", [], "OVov"),
     ("own", "note", [], "Oo"),
     ("own", "undeclared", [], "Oo"),
+    ("own", "for_owner", [], "OMo"),
+    ("own", "for_guests", [], "OMom"),
 ]
+ROLES = {"o": "operator", "v": "viewer", "m": "member"}
 
 
 @pytest.fixture
 async def server(folder):
     with MockModel() as model:  # so that there is one to select
-        async with running_server(folder, listen=[TCP], probe=True, services=[Own], base_url=model.url) as server:
-            async with open_wire(server.path, session="other"), open_wire(server.path, session="mine") as server.owner:
+        options = {"probe": True, "services": [Own], "base_url": model.url, "member_model": ["openai:m"]}
+        async with running_server(folder, listen=[TCP], **options) as server:
+            for member, name in (("ann", "mine"), ("bob", "other"), ("bob", "last")):
+                async with open_link(server.urls[1], await make_token(server.url, "member", principal=member)) as wire:
+                    await wire.call(SESSIONS, "create", {"id": name})
+            async with open_wire(server.path) as server.owner:
+                await server.owner.call(MANAGEMENT, "attach", MINE)
                 yield server
 
 
-async def test_the_table_has_every_method(server):
+async def test_the_table_has_every_method_and_every_service_with_a_state(server):
     wire = server.owner
     for target, table in ((wire.server, ON_SERVER), (wire.attachment, ON_SESSION)):
-        methods = {(CONTROL, name) for name in ("catalogue", "subscribe", "unsubscribe")}
+        methods, with_state = {(CONTROL, name) for name in ("catalogue", "subscribe", "unsubscribe")}, set()
         for service in [each["serviceId"] for each in await wire.call(CONTROL, "catalogue", target=target)]:
             snapshot = await wire.call(CONTROL, "subscribe", service, service, "singleton", target=target)
-            methods |= {(service, m["name"]) for m in snapshot["instances"][0]["members"] if m["kind"] == "method"}
+            members = snapshot["instances"][0]["members"]
+            methods |= {(service, each["name"]) for each in members if each["kind"] == "method"}
+            with_state |= {service for each in members if each["kind"] != "method"}
         assert methods == {row[:2] for row in table}
+        assert with_state == {args[1] for _, member, args, _ in table if member == "subscribe"}
 
 
-@pytest.mark.parametrize("who", "OVov")
+def token_of(server, who):
+    scope = {"sessionId": MINE} if who.islower() else {}
+    return make_token(server.url, ROLES[who.lower()], principal="ann", **scope)
+
+
+@pytest.mark.parametrize("who", ALL)
 async def test_each_token_may_call_just_what_the_table_says(server, who):
-    scope = {"sessionId": "mine"} if who.islower() else {}
-    token = await make_token(server.url, "operator" if who in "Oo" else "viewer", **scope)
-    async with open_link(server.urls[1], token) as wire:
+    async with open_link(server.urls[1], await token_of(server, who)) as wire:
         for table in (ON_SERVER, ON_SESSION):
-            for service, member, args, allowed in table:
+            for service, member, args, outcomes in table:
                 target = wire.server if table is ON_SERVER else wire.attachment
+                if who == "M":  # who knows its own session by the id that it chose
+                    args = json.loads(json.dumps(args).replace(MINE, "mine"))
                 response = await wire.response(await wire.start(service, member, *args, target=target))
                 code = response.get("error", {}).get("code")
                 assert code not in ("unauthorized", "session_not_attached"), (service, member)
                 assert code != "service_invalid_value" or member == "next", (service, member)  # which would wait
-                assert (code != "forbidden") == (who in allowed), (service, member, args)
+                allowed, _, finds_none = outcomes.partition("?")
+                wanted = None if who in allowed else "session_not_found" if who in finds_none else "forbidden"
+                assert (code if code in ("forbidden", "session_not_found") else None) == wanted, (service, member, args)
+
+
+@pytest.mark.parametrize("who", "Movm")
+async def test_no_method_reaches_another_session_through_its_attachment(server, who):
+    await server.owner.call(MANAGEMENT, "attach", OTHER)
+    async with open_link(server.urls[1], await token_of(server, who)) as wire:
+        await wire.call(MANAGEMENT, "attach", "mine" if who == "M" else MINE)
+        for target in (server.owner.attachment, wire.attachment | {"sessionId": OTHER}):
+            for service, member, args, _ in ON_SESSION:
+                assert await refusal(wire.call(service, member, *args, target=target)) == "session_not_attached"
+
+
+@pytest.mark.parametrize(("scope", "code"), [({}, None), ({"sessionId": "plain"}, "forbidden")])
+async def test_only_an_operator_of_the_whole_server_moves_a_workspace(server, scope, code):
+    await server.owner.call(SESSIONS, "create", {"id": "plain"})
+    async with open_link(server.urls[1], await make_token(server.url, **scope)) as wire:
+        await wire.call(MANAGEMENT, "attach", "plain")
+        response = await wire.response(await wire.start(AGENT, "configure", {"workspace": "."}))
+        assert response.get("error", {}).get("code") == code
 
 
 async def test_a_stranger_may_call_nothing_and_gets_one_try(server):
@@ -142,13 +202,13 @@ async def test_a_stranger_may_call_nothing_and_gets_one_try(server):
 
 async def test_a_session_token_learns_nothing_of_other_sessions_or_their_receipts(server):
     await server.owner.call(SESSIONS, "create", {"id": "secret"}, id="once:a:key")
-    async with open_link(server.urls[1], await make_token(server.url, sessionId="mine", principal="local")) as wire:
+    async with open_link(server.urls[1], await make_token(server.url, sessionId=MINE, principal="local")) as wire:
         listed = await wire.call(SESSIONS, "list", {"limit": 1})
-        assert ([each["sessionId"] for each in listed["sessions"]], listed["cursor"]) == (["mine"], None)
+        assert ([each["sessionId"] for each in listed["sessions"]], listed["cursor"]) == ([MINE], None)
         errors = [(await wire.response(await wire.start(SESSIONS, "get", name)))["error"] for name in ("secret", "no")]
         assert errors[0] == errors[1]
         assert await wire.resolve("once:a:key") == {"status": "not_committed"}
-        await wire.call(MANAGEMENT, "attach", "mine")
+        await wire.call(MANAGEMENT, "attach", MINE)
         assert await wire.call(PROBE, "increment", id="once:b:key") == 1
         assert await refusal(wire.call(PROBE, "echo", 1, target=server.owner.attachment)) == "session_not_attached"
         assert "secret" not in repr(wire.received)

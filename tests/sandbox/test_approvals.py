@@ -1,6 +1,5 @@
 """`approve auto`, asking for the network, and allowing a command's prefix."""
 
-import dataclasses
 import os
 import socket
 
@@ -8,7 +7,6 @@ import pytest
 
 from jackline_journal._prefixes import begins_with, plain_words
 from jackline_server import tool
-from jackline_server._agent.sandbox import Sandbox
 from tests.agent.helpers import agent, calling, entries, finish, question, refusal, until
 
 from .helpers import DONE, bash, needs_bubblewrap, processes_with, results
@@ -74,15 +72,6 @@ async def test_a_server_can_give_every_command_the_network(folder, connect):
 
 
 @needs_bubblewrap
-async def test_a_confinement_can_refuse_the_network_without_asking(folder, connect, monkeypatch):
-    usual = Sandbox.confinement
-    monkeypatch.setattr(
-        Sandbox, "confinement", lambda *given: dataclasses.replace(usual(*given), may_ask_for_network=False)
-    )
-    refused, blocked = await results(folder, bash(connect, network=True), bash(connect))
-    assert "cannot have the network" in refused["text"] and "network: true" not in blocked["text"]
-
-
 @needs_bubblewrap
 @pytest.mark.parametrize("decision", [("allow_session",), ("allow_prefix", "echo")])
 async def test_leave_for_the_session_never_covers_a_looser_sandbox(folder, decision):

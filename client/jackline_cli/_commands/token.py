@@ -30,16 +30,17 @@ def command() -> None:
     \b
     Examples:
       jackline token create --link
+      jackline token create --role member --principal ann
       jackline token create --role viewer --session fix-tests --expires 12h
     """
 
 
 @command.command()
 @server_option
-@click.option("--role", type=click.Choice(["operator", "viewer"]), default="operator", show_default=True)
+@click.option("--role", type=click.Choice(["operator", "viewer", "member"]), default="operator", show_default=True)
 @click.option("--session", metavar="ID", type=NAME, help="For this session only.")
 @click.option("--expires", metavar="TIME", callback=_duration, help="Such as 30m, 12h or 7d.  [default: never]")
-@click.option("--principal", metavar="NAME", type=NAME, help="Whose keys and receipts it uses.  [default: local]")
+@click.option("--principal", metavar="NAME", type=NAME, help="Who holds it; a member needs one.  [default: local]")
 @click.option("--link", is_flag=True, help="Print the console's link, with the token in it.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object.")
 @timeout_option

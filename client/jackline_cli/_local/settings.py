@@ -188,7 +188,7 @@ def _convert(given: _Given) -> Any:
     if isinstance(setting.kind, inspect.BoolType) and isinstance(value, str):
         value = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
     try:
-        if setting.name == "tools":
+        if setting.name in ("tools", "member_tools"):
             value = read_tool_names(msgspec.convert(value, list[str]))
         elif isinstance(value, list):
             value = [_anchor(setting.name, item, given.folder) for item in value]

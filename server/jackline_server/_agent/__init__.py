@@ -3,6 +3,7 @@
 Other parts use the names here. `replay` and the ACP engine are slow to load, so those are imported by name.
 """
 
+from .activity import activity_of
 from .engines.turn import Engine, EngineError, Turn
 from .hooks import Hooks, ModelRequest, ToolUse
 from .imported import ImportedHistory

@@ -110,7 +110,7 @@ class Runner:
     async def _outcome(self, run_nursery: trio.Nursery) -> Stop | None:
         work = self._work
         try:
-            workspace = work.runtime.workspace(work.settings)
+            workspace = work.find_workspace()
             if self._engine is not None:
                 return await drive(work, self._engine, workspace)
             await loop(work, workspace, run_nursery)

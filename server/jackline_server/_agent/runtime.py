@@ -14,6 +14,7 @@ from jackline_protocol._functions import FunctionTool
 from jackline_protocol._mcp import prefix
 
 from .._hosting import ServiceError
+from . import member_settings
 from .hooks import HookCaller, Hooks
 from .mcp.servers import supervisors
 from .models.base import Provider
@@ -22,7 +23,7 @@ from .models.registry import default_model
 from .sandbox import Sandbox, is_wanted
 from .settings import AgentSettings, check_overrides, in_force, invalid, real_folder
 from .tools import user_schemas
-from .tools.toolbox import Toolbox, check_names
+from .tools.toolbox import ChosenTools, Toolbox, check_names
 
 _MAX_DECLARED_BYTES = 256 * 1024
 
@@ -41,8 +42,9 @@ class Runtime:
         settings: AgentSettings,
         tools: Sequence[FunctionTool],
         hooks: Hooks,
-        provider: Provider | None = None,
-        private: Sequence[str | Path] = (),
+        provider: Provider | None,
+        private: Sequence[str | Path],
+        members_folder: Path,
     ) -> None:
         workspace = real_folder(settings.workspace or ".")
         confined = settings.workspace is not None or bool(settings.allow_workspace)
@@ -53,13 +55,47 @@ class Runtime:
         )
         self.toolbox = Toolbox(tools, settings.tools, confined=sandboxed)
         self._mcp = supervisors(settings, self.toolbox)
+        private = [*private, members_folder]
         self.sandbox = Sandbox(settings, private, [server.config for server in self._mcp]) if sandboxed else None
         for name in settings.tools or ():
             self._check_known(name, None)
+        self._members_folder = Path(os.path.realpath(members_folder))
+        self._member_tools = self._tools_for_members()
         self.hooks = HookCaller(hooks)
         self.engine_name: str | None = None  # set if an engine takes the place of the model and the tools
         self.mark = ""  # starts the mark of each tool's processes; known once the store is open
         self.models = Catalogue(model, settings.base_url, settings.model_header, os.environ, provider)
+
+    def _tools_for_members(self) -> list[str]:
+        settings = self.settings
+        for name in settings.member_tools or ():
+            self._check_known(name, settings.tools)
+        if settings.member_tools is not None:
+            if "bash" in settings.member_tools and self.sandbox is None:
+                raise ValueError("member_tools: members can have bash only with --sandbox on")
+            return settings.member_tools
+        builtin = [*(tool.name for tool in self.toolbox.builtin), ASK_HUMAN]
+        return [name for name in builtin if self.toolbox.has(name) and (name != "bash" or self.sandbox is not None)]
+
+    def settings_of(self, member: str | None, stored: dict[str, Any]) -> tuple[AgentSettings, ChosenTools]:
+        """The settings in force in a session that has this owner and these of its own, and its choice of tools."""
+        if member is None:
+            return in_force(self.settings, stored), stored.get("tools")
+        kept = member_settings.permitted(base := self._for_member(member), stored)
+        return in_force(base, kept), kept["tools"]
+
+    def _for_member(self, member: str) -> AgentSettings:
+        return member_settings.for_member(self.settings, self._members_folder, member, self._member_tools)
+
+    def _check_for_member(self, overrides: dict[str, Any], member: str) -> dict[str, Any]:
+        """Comes before all other checks, whose errors tell of the server's folders, models and tools."""
+        if self.engine_name is not None:
+            raise ServiceError("forbidden", "this server hosts another agent, which cannot be confined for members")
+        base = self._for_member(member)
+        for name, value in check_overrides(overrides).items():
+            if objection := member_settings.objection(base, name, value):
+                raise ServiceError("forbidden", f"in a member's session, {objection}")
+        return {name: value for name, value in overrides.items() if name != "workspace"}
 
     def start_tools(self, nursery: trio.Nursery) -> None:
         for server in self._mcp:
@@ -70,14 +106,15 @@ class Runtime:
         for server in self._mcp:
             await server.tried.wait()
 
-    async def check_new(self, overrides: dict[str, Any], principal: str) -> dict[str, Any]:
+    async def check_new(self, overrides: dict[str, Any], principal: str, member: str | None) -> dict[str, Any]:
         """Also stores the workspace, so that the session keeps it wherever a later server is started."""
-        workspace = overrides.get("workspace") or self.settings.workspace
-        return await self.check_from({**overrides, "workspace": workspace}, principal)
+        if member is None:
+            overrides = {**overrides, "workspace": overrides.get("workspace") or self.settings.workspace}
+        return await self.check_from(overrides, principal, member)
 
-    async def check_from(self, overrides: dict[str, Any], principal: str) -> dict[str, Any]:
-        """As `check`, for settings that may declare a client's tools. Those are stored as this principal's."""
-        checked = self.check(overrides)
+    async def check_from(self, overrides: dict[str, Any], principal: str, member: str | None) -> dict[str, Any]:
+        """As `check`, for the session of `member`. Client tools that the settings declare become this principal's."""
+        checked = self.check(overrides if member is None else self._check_for_member(overrides, member))
         declared = [each for each in checked.get("tools") or () if isinstance(each, dict)]
         if (size := len(msgspec.json.encode(declared))) > _MAX_DECLARED_BYTES:
             raise invalid(f"the tools' declarations have {size:,} bytes, and the limit is {_MAX_DECLARED_BYTES:,}")
@@ -133,6 +170,16 @@ class Runtime:
             names = self.toolbox.known if offered is None else offered
             advice = did_you_mean(name, names, str) or f"It offers: {', '.join(names) or 'none'}."
             raise ValueError(f"tools: this server offers no tool {name!r}. {advice}")
+
+    def members_workspace(self, settings: AgentSettings) -> Path:
+        if self.engine_name is not None:
+            raise invalid("this server hosts another agent, which cannot be confined for members")
+        folder = Path(settings.workspace or "")
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise invalid(f"the workspace cannot be made: {error.strerror}") from None
+        return folder
 
     def workspace(self, settings: AgentSettings) -> Path:
         try:

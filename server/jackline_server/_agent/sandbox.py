@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from .._store.backup import COMMANDS_TMP
 from .mcp.config import ServerConfig
 from .settings import AgentSettings, invalid, real_folder
 from .tools.bubblewrap import find_bubblewrap, try_out
@@ -58,7 +59,7 @@ class Sandbox:
         workspaces = [real_folder(name) for name in (settings.workspace, *settings.allow_workspace) if name]
         self._among_the_systems = tuple(filter(_only_lies_among_the_systems, (self._home, *workspaces)))
 
-    def confinement(self, settings: AgentSettings, session_folder: Path) -> Confinement:
+    def confinement(self, settings: AgentSettings, session_folder: Path, *, may_ask_for_network: bool) -> Confinement:
         """For the settings in force in a session, whose workspace has passed `check`. They may leave out some of the
         server's folders. The workspace is taken as it was stored, so one that has become a symlink cannot be used.
         """
@@ -70,12 +71,13 @@ class Sandbox:
         return Confinement(
             bubblewrap=self._bubblewrap,
             workspace=workspace,
-            temporary=real(session_folder) / "tmp",
+            temporary=real(session_folder) / COMMANDS_TMP,
             readable=readable,
             writable=writable,
             hidden=(*self._private, *others),
             programs=tuple(self._programs),
             network=settings.sandbox_network,
+            may_ask_for_network=may_ask_for_network,
             max_processes=settings.sandbox_max_processes,
             max_memory_bytes=settings.sandbox_max_memory_bytes,
         )

@@ -17,7 +17,19 @@ from jackline_journal.entries import typed
 from jackline_protocol._messages import Strict
 from jackline_protocol._services import AGENT
 
-from .._hosting import Caller, Change, HostedSession, Service, ServiceError, Session, over_limit, read, transactional
+from .._hosting import (
+    Access,
+    Caller,
+    Change,
+    HostedSession,
+    Service,
+    ServiceError,
+    Session,
+    for_members,
+    over_limit,
+    read,
+    transactional,
+)
 from .._store.journal import Summary, Want
 from .._world import new_id
 from .decisions import approvals, client_calls, recovery, stops
@@ -27,7 +39,7 @@ from .loop import capture
 from .run.work import Work
 from .runner import Runner
 from .runtime import Runtime
-from .settings import AgentSettings, in_force, invalid, on_the_wire
+from .settings import AgentSettings, invalid, on_the_wire
 from .state.agent_state import AgentState, WaitingInput
 from .transcript.service import Transcript
 
@@ -88,19 +100,22 @@ class Agent(Service):
     def work(self) -> Work:
         return self._work
 
+    @for_members(guests=True)
     @transactional
     async def prompt(self, caller: Caller, change: Change, prompt: Prompt) -> dict[str, str]:
         if prompt.output_schema is not None:
-            await self._runtime.check_output(prompt.output_schema, caller.principal)
+            await self._runtime.check_output(prompt.output_schema, caller.identity)
         self._check_input(prompt.text, prompt.images)
         if self._state.first_request is None and (name := _name_from(prompt.text)):
             self._session.suggest_name(change, name)
         return self._add_run(change, "prompt", prompt.text, prompt.images, prompt.output_schema)
 
+    @for_members
     @transactional
     async def compact(self, change: Change, options: Compacting | None = None) -> dict[str, str]:
         return self._add_run(change, "compact", options.instructions if options else "", [])
 
+    @for_members(guests=True)
     @transactional
     async def steer(self, change: Change, steering: Steering) -> dict[str, str]:
         self._check_input(steering.text, steering.images)
@@ -119,6 +134,7 @@ class Agent(Service):
         )
         return {"inputId": input_id}
 
+    @for_members(guests=True)
     @transactional
     def withdraw(self, change: Change, input_id: str) -> None:
         if (queued := self._state.queued(input_id)) is None:
@@ -128,6 +144,7 @@ class Agent(Service):
         else:
             self._drop(change, queued)
 
+    @for_members(guests=True)
     @transactional
     async def abort(self, change: Change, run_id: str) -> dict[str, Any]:
         run = self._state.run
@@ -140,11 +157,14 @@ class Agent(Service):
             return {"runId": run_id, "status": "ended", "stopReason": "aborted"}
         return {"runId": run_id, "status": "ended", "stopReason": (await self._end_of(run_id)).stop_reason}
 
+    @for_members(guests=True)
     @transactional
-    def answer(self, caller: Caller, change: Change, answering: Answering) -> None:
+    def answer(self, access: Access, change: Change, answering: Answering) -> None:
         question = self._state.open_question
         if question is None or question.question_id != answering.question_id:
             raise ServiceError("question_closed", "that question is not open; someone else may have answered it")
+        if access.role == "member" and access.session_id is not None and question.kind != "question":
+            raise ServiceError("forbidden", "a guest may only reply to the model's questions; this is the owner's")
         if answering.decision not in (decisions := approvals.DECISIONS[question.kind]):
             raise invalid(f"the decision for this {question.kind} is one of: {', '.join(decisions)}")
         if question.kind == "question" and not answering.text.strip():
@@ -153,17 +173,19 @@ class Agent(Service):
             text = approvals.text_of(question, answering.decision, answering.text)
         except ValueError as error:
             raise invalid(str(error)) from None
-        change.append(approvals.answer(question, answering.decision, text, by=caller.principal))
+        change.append(approvals.answer(question, answering.decision, text, by=access.principal))
 
+    @for_members
     @transactional
     async def configure(self, caller: Caller, change: Change, settings: dict[str, Any]) -> dict[str, Any]:
         """A run under way keeps its preamble, and takes the rest from its next step."""
         if "workspace" in settings and self._state.busy:
             raise invalid("the workspace cannot change while a run is under way or queued")
-        if checked := await self._runtime.check_from(settings, caller.principal):
+        if checked := await self._runtime.check_from(settings, caller.identity, self._work.member):
             change.append(e.Config(settings=checked))
-        return on_the_wire(in_force(self._runtime.settings, self._state.settings | checked))
+        return on_the_wire(self._runtime.settings_of(self._work.member, self._state.settings | checked)[0])
 
+    @for_members(guests=True)
     @read
     async def run(self, caller: Caller, run_id: str) -> dict[str, Any]:
         state = self._state
@@ -184,6 +206,7 @@ class Agent(Service):
         facts = {key: value for key, value in msgspec.to_builtins(end).items() if key in blank}
         return report | facts | {"status": "ended", "text": answer.text if isinstance(answer, e.Assistant) else ""}
 
+    @for_members
     @read
     async def events(self, caller: Caller, draft_id: _DraftId) -> list[dict[str, Any]] | None:
         """A model call's raw events. Null if they were not captured, or are no longer kept."""

@@ -10,12 +10,11 @@ from msgspec import Meta
 
 from jackline_protocol._advice import did_you_mean, explain_invalid, near_names
 
-from .._hosting import MIB, Count, Limits, Seconds, ServiceError, about
+from .._hosting import MIB, Count, Dollars, Limits, Seconds, ServiceError, about
 from .tools.function import Declaration
 
 _Pinned = Annotated[list[Annotated[str, Meta(max_length=1000)]], Meta(max_length=20)]
 _Share = Annotated[float, Meta(ge=0.1, le=1)]
-_Dollars = Annotated[float, Meta(gt=0)]
 _Instructions = Annotated[str, Meta(min_length=1, max_length=100_000)]
 _Name = Annotated[str, Meta(min_length=1, max_length=4096)]
 
@@ -56,6 +55,8 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     tools: Annotated[
         list[str] | None, about("The tools that the model gets, as in read,search; or none (default: all).")
     ] = None
+    member_model: Annotated[list[str], about("Another PROVIDER:NAME that members may choose.")] = []
+    member_tools: Annotated[list[str] | None, about("The tools that members get (default: built-in ones).")] = None
     question_timeout: Annotated[Seconds | None, about("Seconds after which an approval is denied.")] = None
     client_tool_timeout: Annotated[Seconds, about("Seconds that a call of a client's tool may take.")] = 300.0
     client_tool_lease: Annotated[Seconds, about("Seconds of silence after which a tool's client counts as dead.")] = (
@@ -69,7 +70,7 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     max_tool_calls: Annotated[Count | None, about("Tool calls in a run.")] = None
     max_tool_errors: Annotated[Count, about("Failed tool calls in a row.")] = 20
     max_total_tokens: Annotated[Count | None, about("Tokens in and out in a run.")] = None
-    max_cost: Annotated[_Dollars | None, about("US dollars in a run.")] = None
+    max_cost: Annotated[Dollars | None, about("US dollars in a run.")] = None
     max_time: Annotated[Seconds | None, about("Seconds in a run, not counting waits for a person.")] = None
     max_output_tokens: Annotated[Count | None, about("Tokens in one answer.")] = None
     thinking: Annotated[
@@ -97,7 +98,7 @@ _OF_A_SESSION = (
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(AgentSettings) if field.name in _OF_A_SESSION}
 _TYPES["tools"] = Annotated[list[str | Declaration], Meta(max_length=128)]
 _Overrides = msgspec.defstruct("Overrides", [(name, kind, None) for name, kind in _TYPES.items()], rename="camel")
-_WIRE_NAMES = dict(zip(_Overrides.__struct_encode_fields__, _Overrides.__struct_fields__, strict=True))
+WIRE_NAMES = dict(zip(_Overrides.__struct_encode_fields__, _Overrides.__struct_fields__, strict=True))
 
 
 def invalid(message: str) -> ServiceError:
@@ -106,13 +107,13 @@ def invalid(message: str) -> ServiceError:
 
 def check_overrides(overrides: dict[str, Any]) -> dict[str, Any]:
     """A session's settings as they are stored. Null goes back to the server's value."""
-    for name in overrides.keys() - _WIRE_NAMES.keys():
+    for name in overrides.keys() - WIRE_NAMES.keys():
         raise invalid(f"bad settings: {_advise(name)}")
     try:
         checked = msgspec.convert({name: value for name, value in overrides.items() if value is not None}, _Overrides)
     except msgspec.ValidationError as error:
         raise invalid(f"bad settings: {explain_invalid(error, _Overrides)}") from None
-    return {name: msgspec.to_builtins(getattr(checked, _WIRE_NAMES[name])) for name in overrides}
+    return {name: msgspec.to_builtins(getattr(checked, WIRE_NAMES[name])) for name in overrides}
 
 
 def usable_overrides(stored: dict[str, Any]) -> dict[str, Any]:
@@ -129,14 +130,12 @@ def _advise(unknown: str) -> str:
     meant = near_names(unknown, AgentSettings.__struct_fields__)
     if meant and set(meant).isdisjoint(_OF_A_SESSION):
         return f"a session cannot set {name}. Only the server sets {' or '.join(meant)}."
-    advice = did_you_mean(unknown, _WIRE_NAMES, str) or f"Use {', '.join(_WIRE_NAMES)}."
+    advice = did_you_mean(unknown, WIRE_NAMES, str) or f"Use {', '.join(WIRE_NAMES)}."
     return f"a session cannot set {name}. {advice}"
 
 
 def in_force(server: AgentSettings, overrides: dict[str, Any]) -> AgentSettings:
-    chosen = {
-        _WIRE_NAMES[name]: value for name, value in overrides.items() if name in _WIRE_NAMES and value is not None
-    }
+    chosen = {WIRE_NAMES[name]: value for name, value in overrides.items() if name in WIRE_NAMES and value is not None}
     if "tools" in chosen:
         chosen["tools"] = [each if isinstance(each, str) else each["name"] for each in chosen["tools"]]
     if server.approve == "none":
@@ -149,7 +148,7 @@ def in_force(server: AgentSettings, overrides: dict[str, Any]) -> AgentSettings:
 
 
 def on_the_wire(settings: AgentSettings) -> dict[str, Any]:
-    return {wire_name: getattr(settings, name) for wire_name, name in _WIRE_NAMES.items()}
+    return {wire_name: getattr(settings, name) for wire_name, name in WIRE_NAMES.items()}
 
 
 def real_folder(name: str) -> Path:

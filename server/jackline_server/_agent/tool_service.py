@@ -13,7 +13,7 @@ from jackline_journal import entries as e
 from jackline_protocol._messages import Strict
 from jackline_protocol._services import TOOL_CALLS
 
-from .._hosting import Caller, Change, Service, Session, transactional
+from .._hosting import Caller, Change, Service, Session, for_members, transactional
 from .decisions import client_calls
 from .run.desk import ClaimId, Report
 from .service import Agent
@@ -34,16 +34,17 @@ class ToolCalls(Service):
     def __init__(self, session: Session) -> None:
         self._work = session.service(Agent).work
 
+    @for_members
     @transactional
     def claim(self, caller: Caller, change: Change, claim: Claim) -> dict[str, Any] | None:
         """The first call on offer that this client can serve, or null."""
         run, desk = self._work.state.run, self._work.desk
-        if (call := client_calls.claimed_with(run, caller.principal, claim.claim_id)) is not None:
+        if (call := client_calls.claimed_with(run, caller.identity, claim.claim_id)) is not None:
             if call.claim != claim.claim_id or (run is not None and run.question is not None):
                 return None  # it was taken for dead, and must not start now
         elif claim.claim_id in self._work.state.latest_claims:
             return None  # a late copy. Granted another call, it would give that one the first call's report.
-        elif (call := client_calls.claimable(run, caller.principal, claim.tools, claim.busy)) is None:
+        elif (call := client_calls.claimable(run, caller.identity, claim.tools, claim.busy)) is None:
             return None
         elif desk.report_on(call) is not None:
             return None  # a client that was taken for dead has just brought the result
@@ -55,6 +56,7 @@ class ToolCalls(Service):
         job = {"task": task, "tool": call.request.name, "key": call.key}
         return job | {"arguments": self._work.toolbox.as_checked(call.request)}
 
+    @for_members
     async def renew(self, caller: Caller, claim_id: ClaimId) -> Literal["go_on", "stop"]:
         """Answers after a part of the lease, or at once when the function is to be cancelled."""
         desk = self._work.desk
@@ -66,6 +68,7 @@ class ToolCalls(Service):
             return "stop"
         return "go_on"
 
+    @for_members
     async def finish(self, caller: Caller, report: Report) -> Literal["closed", "pending"]:
         """Answers `closed` once the report is stored or no longer wanted. After `pending`, send it again."""
         desk, claim_id = self._work.desk, report.claim_id
@@ -89,7 +92,7 @@ class ToolCalls(Service):
         work = self._work
 
         def find() -> OpenCall | None:
-            return client_calls.claimed_with(work.state.run, caller.principal, claim_id)
+            return client_calls.claimed_with(work.state.run, caller.identity, claim_id)
 
         if (call := find()) is None:
             return None

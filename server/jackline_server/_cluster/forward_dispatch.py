@@ -24,7 +24,7 @@ class ForwardingCaller(Caller):
 
     @property
     def attachment(self) -> tuple[str | None, str | None]:
-        return super().attachment if self.remote is None else (self.remote.attachment_id, self.remote.session_id)
+        return super().attachment if self.remote is None else (self.remote.attachment_id, self.remote.shown_id)
 
     def attach_remote(self, remote: OwnerLink) -> None:
         self.leave_session()

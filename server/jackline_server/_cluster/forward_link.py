@@ -34,6 +34,7 @@ from jackline_protocol._services import CONTROL, MANAGEMENT
 from .._failures import log_failure
 from .._hosting import ServiceError
 from .._network import FrameWriter
+from .._store.owners import shown_id
 
 if TYPE_CHECKING:
     from .forward_dispatch import ForwardingCaller
@@ -56,6 +57,7 @@ class OwnerLink:
 
     def __init__(self, caller: "ForwardingCaller", session_id: str) -> None:
         self.session_id = session_id
+        self.shown_id = shown_id(caller.member, session_id)  # what the client calls it
         self.attachment_id = ""  # empty unless the owner has it attached
         self.subscriptions: set[str] = set()
         self.scope = trio.CancelScope()
@@ -76,13 +78,13 @@ class OwnerLink:
         """Attach at the owner, and return its refusal if it gave one. `attachment_id` tells whether it worked."""
         self._unsent.send(encode_client_message(ClientHello(VERSION)))
         joined = self._ask(NODE, "join", secret, list(self._caller.grant or ()))
-        attached = self._ask(MANAGEMENT, "attach", self.session_id)
+        attached = self._ask(MANAGEMENT, "attach", self.shown_id)
         await attached.given.wait()
         return joined.error or attached.error or self._error
 
     async def attach_again(self) -> None:
         """If its id now names another session, the owner ends this attachment before it answers."""
-        await self._ask(MANAGEMENT, "attach", self.session_id).given.wait()
+        await self._ask(MANAGEMENT, "attach", self.shown_id).given.wait()
 
     def awaits(self, request_id: str) -> bool:
         return request_id in self._pending

@@ -9,8 +9,9 @@ import trio
 from jackline_protocol._codec import encode_server_message
 from jackline_protocol._messages import Attachment, SessionTarget, Target, WireError
 
+from .._store.owners import shown_id
 from .._world import new_id
-from .errors import ServiceError, over_limit
+from .errors import ServiceError, not_found, over_limit
 from .host import Host
 from .members import Hosted, Injected
 from .notifier import Notifier
@@ -42,12 +43,14 @@ class Caller(Injected):
         "_attachment_id",
         "_bulk",
         "_dense_turn",
+        "_shown_id",
         "grant",
         "has_called",
         "host",
+        "identity",
+        "member",
         "outbox",
         "peer",
-        "principal",
         "progress",
         "session",
         "subscriptions",
@@ -56,13 +59,14 @@ class Caller(Injected):
     def __init__(self, host: Host, peer: Peer) -> None:
         self.peer = peer
         self.grant = None if peer.is_stranger else OWNER  # None before a token is shown, and after it has ended
-        self.principal = "" if peer.is_stranger else OWNER.principal
+        self.identity = "" if peer.is_stranger else OWNER.identity
+        self.member: str | None = None  # these two outlast the grant, for the changes that it has begun
         self.has_called = False
         self.progress = Notifier()  # one of its calls has left the line, or has been answered
         self.session: HostedSession | None = None
         self.outbox = peer.outbox
         self.host = host
-        self._attachment_id = ""
+        self._attachment_id = self._shown_id = ""
         self._dense_turn: trio.Lock | None = None
         self.subscriptions: dict[str, Subscription] = {}
         self._bulk: trio.Lock | None = None
@@ -70,20 +74,22 @@ class Caller(Injected):
     @property
     def attachment(self) -> tuple[str | None, str | None]:
         """The attachment's id and the id of its session, or None for both."""
-        return (None, None) if self.session is None else (self._attachment_id, self.session.id)
+        return (None, None) if self.session is None else (self._attachment_id, self._shown_id)
 
     def admit(self, grant: Grant) -> None:
         self.peer.admit(grant)
-        self.grant, self.principal = grant, grant.principal
+        self.grant, self.identity, self.member = grant, grant.identity, grant.member
 
     def attach(self, session: HostedSession) -> None:
         if session is self.session:
             return
+        if self.member not in (None, session.member):
+            raise not_found()
         self.leave_session()
         session.hold()
         session.on_close[self.detach] = None
         session.hang_ups[self] = self.peer.hang_up
-        self.session, self._attachment_id = session, new_id(8)
+        self.session, self._attachment_id, self._shown_id = session, new_id(8), shown_id(self.member, session.id)
         self.announce_attachment()
 
     def detach(self) -> None:
@@ -98,7 +104,7 @@ class Caller(Injected):
 
     def attached_session(self, target: Target) -> HostedSession:
         session = self.session
-        if session is None or target.attachment_id != self._attachment_id or target.session_id != session.id:
+        if session is None or target.attachment_id != self._attachment_id or target.session_id != self._shown_id:
             raise ServiceError("session_not_attached", "that attachment is not this connection's current one")
         return session
 

@@ -56,6 +56,7 @@ class PendingChange(Change):
         self.entries, self.writes = self._rows, self._writes
         self.incarnation = incarnation  # the session with which the change's receipt is erased
         self.receipts: list[tuple[Ticket, Receipt]] = []
+        self.by_member = False  # then it must keep a member's limits
         self.receipt_result: bytes | None = None  # stored in place of a result that holds a secret
 
     def start_after(self, last_entry: int) -> None:

@@ -118,6 +118,7 @@ class ChangeRunner:
         session = invocation.session
         try:
             async with self._server_change() if session is None else session.change() as change:
+                change.by_member = invocation.grant is not None and invocation.grant.role == "member"
                 result = await invocation.run(change)
                 if ticket is not None:
                     kept, epoch = change.receipt_result or result, self._store.epoch

@@ -13,7 +13,8 @@ from .caller import Caller
 from .errors import ServiceError
 from .host import Host
 from .members import Encoded
-from .service import Service, local, read
+from .permissions import check_audience
+from .service import Service, audience_of, for_members, local, read
 from .session import HostedSession
 
 # The id is repeated in every update, so a long one would multiply the server's work.
@@ -28,14 +29,18 @@ class Control(Service):
         self._session = session
         self._on_session = session is not None
 
+    @for_members(guests=True)
     @read
     def catalogue(self) -> list[dict[str, str]]:
         return [{"serviceId": service_id, "mode": "singleton"} for service_id in self._host.catalogue(self._session)]
 
+    @for_members(guests=True)
     @local
     def subscribe(self, caller: Caller, subscription_id: SubscriptionId, service_id: str, mode: Mode) -> Any:
         """Never waits, so no update can fall between the snapshot and its response."""
         hosted = self._host.find(self._session, service_id)
+        assert caller.grant is not None
+        check_audience(caller.grant, audience_of(type(hosted.service)))
         if mode != "singleton":
             raise ServiceError("service_mode_mismatch", "that service is a singleton")
         subscription = caller.subscribe(subscription_id, hosted, on_session=self._on_session)
@@ -49,6 +54,7 @@ class Control(Service):
         subscription.catch_up(available=False)
         return {**snapshot, "instances": []}
 
+    @for_members(guests=True)
     @local
     def unsubscribe(self, caller: Caller, subscription_id: str) -> None:
         caller.unsubscribe(subscription_id, on_session=self._on_session)

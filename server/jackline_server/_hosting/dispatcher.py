@@ -254,4 +254,4 @@ def ticket_for(caller: Caller, request_id: str) -> Ticket:
         attempt, key = parse_receipt_id(request_id)
     except ProtocolValidationError as error:
         raise ServiceError("invalid_request", error.reason) from None
-    return Ticket(caller.principal, key, attempt)
+    return Ticket(caller.identity, key, attempt)

@@ -4,7 +4,7 @@ from jackline_protocol._messages import WireError
 from jackline_protocol._text import clean_text
 
 from .._failures import log_failure
-from .._store import CommitUnknown, SessionExists, SessionGone, StoreError
+from .._store import CommitUnknown, OverLimit, SessionExists, SessionGone, StoreError
 
 
 class ServiceError(Exception):
@@ -23,6 +23,10 @@ def over_limit(what: str, setting: str, limit: int) -> ServiceError:
     return ServiceError("limit_exceeded", f"{what}: the server's limit {setting} is {limit}")
 
 
+def not_found() -> ServiceError:
+    return ServiceError("session_not_found", "no session has that id")
+
+
 def to_wire(error: Exception, where: str) -> WireError:
     match error:
         case ServiceError():
@@ -33,6 +37,8 @@ def to_wire(error: Exception, where: str) -> WireError:
             return WireError("session_not_found", str(error))
         case SessionExists():
             return WireError("session_exists", str(error))
+        case OverLimit():
+            return WireError("limit_exceeded", str(error))
         case StoreError():
             return WireError("store_unavailable", clean_text(f"nothing was done: {error}"))
     log_failure(where, error)

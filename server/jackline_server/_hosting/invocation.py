@@ -8,7 +8,7 @@ import msgspec
 
 from jackline_protocol._services import Call
 
-from .members import DenseResult, Hosted, Injected, Method
+from .members import Access, DenseResult, Hosted, Injected, Method
 from .permissions import Grant, check
 from .session import HostedSession
 
@@ -18,7 +18,7 @@ class _Caller(Protocol):
 
 
 class Invocation:
-    __slots__ = ("_arguments", "_call", "_caller", "_service", "dense", "method", "session")
+    __slots__ = ("_arguments", "_call", "_caller", "_service", "dense", "grant", "method", "session")
 
     def __init__(
         self, call: Call, hosted: Hosted, session: HostedSession | None, caller: _Caller, grant: Grant | None
@@ -33,7 +33,8 @@ class Invocation:
         self.dense: DenseResult | None = None  # what `run_inline` has left for `run` to finish
 
     def authorize(self, grant: Grant | None) -> None:
-        check(grant, self._call, self.method.kind, on_session=self.session is not None)
+        check(grant, self._call, self.method.kind, self.method.audience, on_session=self.session is not None)
+        self.grant = grant
 
     def run_inline(self) -> bytes | None:
         """The encoded result of a method that does not wait, unless this sets `dense`."""
@@ -60,5 +61,10 @@ class Invocation:
         method = self.method
         if not method.injected:
             return method.function(self._service, *self._arguments)
-        injected = [self._caller if isinstance(self._caller, kind) else change for kind in method.injected]
+        injected = [self._inject(kind, change) for kind in method.injected]
         return method.function(self._service, *injected, *self._arguments)
+
+    def _inject(self, kind: type, change: Injected | None) -> object:
+        if kind is Access and (grant := self.grant) is not None:
+            return Access(principal=grant.principal, role=grant.role, session_id=grant.session_id)
+        return self._caller if isinstance(self._caller, kind) else change

@@ -5,6 +5,7 @@ import inspect
 import keyword
 import typing
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +15,7 @@ from jackline_protocol._errors import ProtocolValidationError, convert
 from jackline_protocol._frames import MAX_FRAME_LENGTH
 
 from .errors import ServiceError
-from .service import F, Kind, Service, kind_of
+from .service import F, Kind, Service, audience_of, kind_of
 from .state import State, StateFeed
 
 # A change's result must be refused before its commit if it could not be sent later, inside an answer of `resolve`.
@@ -37,11 +38,21 @@ class InjectedInTransaction(Injected):
     """Such a parameter exists only for a transactional method."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Access(Injected):
+    """Who calls. Give a method's first parameter this type, and the server fills it in."""
+
+    principal: str
+    role: str  # operator, viewer or member
+    session_id: str | None  # set if the token is for this one session
+
+
 class Method:
     def __init__(self, service_id: str, name: str, function: Callable[..., Any]) -> None:
         self.label = f"{service_id}.{name}"
         self.function = function
         self.kind = kind_of(function)
+        self.audience = audience_of(function)
         self.is_async = inspect.iscoroutinefunction(function)
         hints = typing.get_type_hints(function, include_extras=True)
         self._void = hints.get("return") is type(None)

@@ -1,4 +1,7 @@
-"""Who may call what. Every call passes `check`, and nothing else decides."""
+"""Who may call what. Every call passes `check`.
+
+A member may call only the methods that say `@for_members`. Which sessions it finds is decided in the store's `owners`.
+"""
 
 from typing import NamedTuple
 
@@ -17,7 +20,7 @@ from jackline_protocol._services import (
 
 from .._world import now_ms
 from .errors import ServiceError
-from .service import Kind
+from .service import Audience, Kind
 
 
 class Grant(NamedTuple):
@@ -28,6 +31,21 @@ class Grant(NamedTuple):
     session_id: str | None = None
     expires_at: int | None = None
     token_id: str | None = None
+
+    @property
+    def member(self) -> str | None:
+        """The member whose own sessions this grant is for. None for other roles, and for a guest."""
+        return self.principal if self.role == "member" and self.session_id is None else None
+
+    @property
+    def is_guest(self) -> bool:
+        """Whether it is a member's token for one session, which someone else owns."""
+        return self.role == "member" and self.session_id is not None
+
+    @property
+    def identity(self) -> str:
+        """Whose receipts and client tools are its own. A member shares none with an operator of the same name."""
+        return self.principal if self.member is None else f"@{self.principal}"
 
     @property
     def expired(self) -> bool:
@@ -58,7 +76,7 @@ def unauthorized(message: str) -> ServiceError:
     return ServiceError("unauthorized", message)
 
 
-def check(grant: Grant | None, call: Call, kind: Kind, *, on_session: bool) -> None:
+def check(grant: Grant | None, call: Call, kind: Kind, audience: Audience, *, on_session: bool) -> None:
     """Refuse a call that the grant does not cover. The store is never asked, so a refusal tells nothing of it."""
     if grant is OWNER:
         return
@@ -66,10 +84,19 @@ def check(grant: Grant | None, call: Call, kind: Kind, *, on_session: bool) -> N
     if grant is None or grant.expired:
         check_stranger(call)
         return
-    if grant.role != "operator" and (kind.is_change or name in _OPERATORS_READS):
+    if grant.role == "member":
+        check_audience(grant, audience)
+    elif grant.role != "operator" and (kind.is_change or name in _OPERATORS_READS):
         raise ServiceError("forbidden", "a viewer's token may only watch; this needs an operator's")
     if grant.session_id is not None and not _within_session(grant.session_id, call, on_session):
         raise ServiceError("forbidden", "this token is for one session, and that call reaches beyond it")
+
+
+def check_audience(grant: Grant, audience: Audience) -> None:
+    if grant.role == "member" and audience == "operators":
+        raise ServiceError("forbidden", "that is not open to members; it needs an operator's token")
+    if grant.is_guest and audience == "owner":
+        raise ServiceError("forbidden", "that is for the session's owner, and this token is a guest's")
 
 
 def check_stranger(call: Call) -> None:

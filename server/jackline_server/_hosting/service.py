@@ -2,9 +2,12 @@
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar, overload
+
+_AUDIENCE = "_jackline_audience"
 
 F = TypeVar("F", bound=Callable[..., Any])
+Audience = Literal["operators", "owner", "guests"]  # each includes those before it
 
 
 class Kind(enum.Enum):
@@ -42,6 +45,29 @@ def transactional(method: F) -> F:
     The entries and the receipt commit together. The method decides, and leaves its own state to `on_entries`.
     """
     return _declare(Kind.TRANSACTIONAL, method)
+
+
+@overload
+def for_members(target: F, /) -> F: ...
+@overload
+def for_members(*, guests: bool) -> Callable[[F], F]: ...
+def for_members(target: Any = None, /, *, guests: bool = False) -> Any:
+    """Let the member who owns a session call a method. On a service's class, it opens only the states.
+
+    With `guests=True`, a member's token for that one session may too.
+    """
+
+    def declare(declared: F) -> F:
+        setattr(declared, _AUDIENCE, "guests" if guests else "owner")
+        return declared
+
+    return declare if target is None else declare(target)
+
+
+def audience_of(declared: object) -> Audience:
+    """A subclass does not inherit it, since it may have states of its own."""
+    audience: Audience = vars(declared).get(_AUDIENCE, "operators")
+    return audience
 
 
 class Service:

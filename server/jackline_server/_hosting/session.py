@@ -10,13 +10,16 @@ import trio
 
 from .._failures import log_failure
 from .._store import Store, StoreError, journal, sharer, slices
+from .._store.accounts import Charge
 from .._store.journal import Checkpoint, Page, SessionRow, Summary
 from .._store.writes import AppendEntries, RenameSession, SaveCheckpoint, SetInactive, Transaction, Write
 from .._world import now_ms
+from .accounts import Accounts
 from .change import Change, PendingChange
 from .limits import MIB
 from .members import Hosted
 from .notifier import Notifier
+from .permissions import OWNER
 from .service import Service
 
 ServiceT = TypeVar("ServiceT", bound=Service)
@@ -34,11 +37,12 @@ class Session:
 
     `folder` is theirs for files: it is not made until they need it, and it is removed with the session. `status` is
     what session lists show. `restored` says that the journal came from a backup, so that the world may have moved on
-    and its unfinished work must not be resumed.
+    and its unfinished work must not be resumed. `owner` is the member who owns the session, or else "local".
     """
 
     def __init__(self, row: SessionRow, folder: Path, restored: bool, hosted: "HostedSession") -> None:
         self.id = row.id
+        self.owner = row.member or OWNER.principal
         self.folder = folder
         self.restored = restored
         self._hosted = hosted
@@ -112,6 +116,7 @@ class HostedSession:
         self,
         row: SessionRow,
         store: Store,
+        accounts: Accounts,
         nursery: trio.Nursery,
         folder: Path,
         on_summary: Callable[["HostedSession"], None],
@@ -120,8 +125,10 @@ class HostedSession:
         self._on_summary = on_summary
         self.public = Session(row, folder, row.epoch < store.first_epoch, self)
         self.id, self.incarnation, self.last_entry = row.id, row.incarnation, row.last_entry
+        self.member, self.account = row.member, row.account
         self.store = store
         self.was_unloaded = row.epoch == store.epoch  # this very server wrote its last entry
+        self.accounts = accounts
         self.services: dict[str, Hosted] = {}
         self.on_close: dict[Callable[[], None], None] = {}
         self.hang_ups: dict[object, Callable[[None], None]] = {}  # for the connection of each attached caller
@@ -155,6 +162,11 @@ class HostedSession:
                 change.writes.append(AppendEntries(self.incarnation, change.entries, now_ms()))
                 if self.last_entry - self._checkpointed >= _CHECKPOINT_EVERY:
                     self._add_checkpoint(change)
+                # An operator's session is an account of its own from the first change that a guest makes.
+                if account := self.account or (self.incarnation if change.by_member else None):
+                    change.writes += self.accounts.for_entries(
+                        account, self.incarnation, change.entries, checked=change.by_member
+                    )
             await self.store.commit(Transaction(change.writes, change.receipts), self._fold)
         finally:
             self._lock.release()
@@ -279,6 +291,8 @@ class HostedSession:
             self.last_entry = write.entries[-1].id
             self._wake()  # at once, so that the session cannot be put to rest with work in hand
             self._offer([msgspec.json.decode(row.body) for row in write.entries])  # exactly what a replay would see
+        elif type(write) is Charge:
+            self.account = write.account
 
     def _offer(self, entries: list[dict[str, Any]]) -> None:
         """Let each service fold the entries, even if another fails."""

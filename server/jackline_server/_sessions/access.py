@@ -1,5 +1,6 @@
 """The service that checks and manages tokens."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -9,15 +10,27 @@ from jackline_protocol._cbor import encode_cbor
 from jackline_protocol._messages import Strict
 from jackline_protocol._services import ACCESS
 
-from .._hosting import OWNER, Caller, PendingChange, Service, ServiceError, Tokens, local, read, transactional
+from .._hosting import (
+    OWNER,
+    Caller,
+    PendingChange,
+    Service,
+    ServiceError,
+    Tokens,
+    for_members,
+    local,
+    read,
+    transactional,
+)
 from .._store.tokens import TokenRow
 from .lifecycle import Lifecycle
 
+_MEMBER = re.compile(r"[^\W_][\w.-]*", re.ASCII)  # it names a folder
 _CENTURY = 100 * 365 * 86400
 
 
 class NewToken(Strict):
-    role: Literal["operator", "viewer"]
+    role: Literal["operator", "viewer", "member"]
     session_id: str | None = None
     expires_in: Annotated[float, Meta(gt=0, le=_CENTURY)] | None = None
     principal: Annotated[str, Meta(pattern=r"^[\w.-]{1,64}\Z")] | None = None
@@ -31,6 +44,7 @@ class AccessControl(Service):
         self._lifecycle = lifecycle
         self._consoles = consoles
 
+    @for_members(guests=True)
     @local
     def authenticate(self, caller: Caller, token: Any = None) -> dict[str, Any]:
         """A Unix socket needs no token, but one that is given counts there too."""
@@ -47,8 +61,8 @@ class AccessControl(Service):
 
     @transactional
     async def create(self, change: PendingChange, new: NewToken) -> dict[str, Any]:
-        session = None if new.session_id is None else await self._lifecycle.find(new.session_id)
-        row, token = self._tokens.create(change, new.role, new.principal or OWNER.principal, session, new.expires_in)
+        session = None if new.session_id is None else await self._lifecycle.find(None, new.session_id)
+        row, token = self._tokens.create(change, new.role, _principal(new), session, new.expires_in)
         described = _describe(row) | {"consoles": list(self._consoles)}
         change.receipt_result = encode_cbor(described | {"token": None})
         return described | {"token": token}
@@ -60,6 +74,17 @@ class AccessControl(Service):
     @read
     def list(self) -> Sequence[dict[str, Any]]:
         return [_describe(row) for row in self._tokens.valid()]
+
+
+def _principal(new: NewToken) -> str:
+    if new.role != "member":
+        return new.principal or OWNER.principal
+    if new.session_id is not None:
+        return new.principal or "guest"
+    if new.principal in (None, OWNER.principal) or not _MEMBER.fullmatch(name := new.principal or ""):
+        rule = "ASCII letters, digits, dots, dashes and underscores, starting with a letter or digit, and not `local`"
+        raise ServiceError("service_invalid_value", f"a member's token needs a principal: {rule}")
+    return name
 
 
 def _describe(row: TokenRow) -> dict[str, Any]:

@@ -11,7 +11,7 @@ comes back: the next `open` begins another from the store, so a session's memory
 
 import enum
 import os
-import shutil
+import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from pathlib import Path
 import trio
 
 from .._failures import log_failure
-from .._hosting import HostedSession, Notifier, ServiceError, ServiceFactory, methods_of
+from .._hosting import Accounts, HostedSession, Notifier, ServiceError, ServiceFactory, methods_of, not_found
 from .._store import CommitUnknown, Store, StoreError, journal, sharer, slices, staging
 from .._store.journal import SessionRow, Summary, Want
 from .._store.writes import RemoveSession
@@ -29,10 +29,6 @@ from .routing import Routing
 from .wanted import Wanted
 
 _SWEPT_AT_ONCE = 100
-
-
-def not_found() -> ServiceError:
-    return ServiceError("session_not_found", "no session has that id")
 
 
 class Stage(enum.Enum):
@@ -56,6 +52,7 @@ class Registry:
     def __init__(
         self,
         store: Store,
+        accounts: Accounts,
         nursery: trio.Nursery,
         factories: Sequence[ServiceFactory],
         folder: Path,
@@ -66,6 +63,7 @@ class Registry:
             if isinstance(factory, type):
                 methods_of(factory)  # a badly declared service stops the start, not the first attach
         self._store = store
+        self.accounts = accounts
         self._nursery = nursery
         self._factories = factories
         self._folder = folder
@@ -195,7 +193,8 @@ class Registry:
                 if row is None or life.stage is Stage.REMOVED:
                     raise not_found()
                 folder = self._folder / row.incarnation
-                session = life.session = HostedSession(row, self._store, nursery, folder, self._summarised)
+                session = HostedSession(row, self._store, self.accounts, nursery, folder, self._summarised)
+                life.session = session
                 await session.load(self._factories)
                 if life.stage is Stage.OPENING:
                     life.stage = Stage.OPEN
@@ -240,5 +239,12 @@ class Registry:
 async def _remove_folder(folder: Path) -> bool:
     """Returns whether it is gone."""
     if os.path.exists(folder):
-        await trio.to_thread.run_sync(shutil.rmtree, folder, True)
+        await trio.to_thread.run_sync(_remove_tree, folder)
     return not os.path.exists(folder)
+
+
+def _remove_tree(folder: Path) -> None:
+    """A command can leave folders that are read-only, or too deep for `shutil`. Neither program follows a symlink."""
+    with suppress(OSError):
+        for program in (["/bin/chmod", "-Rf", "u+rwX"], ["/bin/rm", "-rf"]):
+            subprocess.run([*program, folder], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)

@@ -5,7 +5,7 @@ or lost costs a moment and nothing else.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -15,8 +15,9 @@ from msgspec import Meta
 from jackline_protocol._messages import Strict
 from jackline_protocol._services import TOOLS
 
-from .._hosting import Caller, Notifier, Service, ServiceError, read
+from .._hosting import Caller, Notifier, Service, ServiceError, for_members, read
 from .._store.journal import Want
+from .._store.owners import shown_id, stored_id
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.5, 30.0  # seconds before another client is told of the same session
 
@@ -51,7 +52,7 @@ class Wanted:
         for session_id in [*self._by_session, *wants]:
             self.set(session_id, wants.get(session_id, ()))
 
-    async def take(self, wants: Sequence[Want], only: str | None) -> str:
+    async def take(self, wants: Sequence[Want], only: Set[str] | None) -> str:
         """Wait for a session with one of these wants, of which no other client has just been told."""
         self.listeners += 1
         try:
@@ -59,7 +60,7 @@ class Wanted:
                 soonest = math.inf
                 for want in wants:
                     notices = self._by_want.get(want, {})
-                    for session_id in notices if only is None else notices.keys() & {only}:
+                    for session_id in notices if only is None else notices.keys() & only:
                         if (notice := notices[session_id]).due <= trio.current_time():
                             notice.due = trio.current_time() + notice.retry
                             notice.retry = min(2 * notice.retry, _LONGEST_RETRY)
@@ -82,11 +83,13 @@ class ToolFinder(Service):
     def __init__(self, wanted: Wanted) -> None:
         self._wanted = wanted
 
+    @for_members
     @read
     async def next(self, caller: Caller, served: ServedTools) -> dict[str, str]:
         """Waits for a session that offers a call of one of these tools to the caller's principal."""
         own = None if caller.grant is None else caller.grant.session_id
         if own is not None and served.session_id not in (None, own):
             raise ServiceError("forbidden", "this token is for one session, and that call reaches beyond it")
-        wants = [Want(caller.principal, tool) for tool in served.tools]
-        return {"sessionId": await self._wanted.take(wants, own or served.session_id)}
+        wants, named = [Want(caller.identity, tool) for tool in served.tools], own or served.session_id
+        only = None if named is None else {named, stored_id(caller.member, named)}
+        return {"sessionId": shown_id(caller.member, await self._wanted.take(wants, only))}

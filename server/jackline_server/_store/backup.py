@@ -14,6 +14,8 @@ from .database import FILE_NAME, SqliteSql, inspect, publish, read_only, sync
 from .errors import StoreError
 from .schema import latest_version, version_of
 
+COMMANDS_TMP = "sandbox-tmp"  # in a session's folder. Confined commands control it, so it is not safe to copy.
+
 
 def back_up(folder: Path, target: Path) -> int:
     """Make `target` a data folder, whole or not at all. Returns how many sessions it holds."""
@@ -79,4 +81,5 @@ def _copy_files(source: Path, target: Path) -> None:
         elif source.is_dir():
             target.mkdir(0o700, parents=True)
             for child in source.iterdir():
-                _copy_files(child, target / child.name)
+                if child.name != COMMANDS_TMP:
+                    _copy_files(child, target / child.name)

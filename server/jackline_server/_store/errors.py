@@ -27,3 +27,14 @@ class SessionExists(StoreError):
 
 class LeaseLost(StoreError):
     """This node's lease is over, so it can never write again under its epoch."""
+
+
+class OverLimit(Exception):
+    """An account has no room for a write. The store itself is well."""
+
+    def __init__(self, measure: str, limit: float) -> None:
+        super().__init__(measure, limit)
+
+    def __str__(self) -> str:
+        measure, limit = self.args
+        return f"this would take a member past the server's limit member_max_{measure}, which is {limit}"

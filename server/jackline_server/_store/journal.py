@@ -23,6 +23,9 @@ class SessionRow(NamedTuple):
     active: int = 0  # it may have work in hand, and then the next two may be out of date
     status: str = "idle"
     stop_reason: str | None = None
+    member: str | None = None  # who owns it, unless the operators do
+    account: str | None = None  # whose limits it counts against
+    stored_bytes: int = 0  # since it has had an account
 
 
 class Want(NamedTuple):
@@ -105,9 +108,10 @@ def active_sessions(db: Sql) -> list[str]:
 
 def add_session(db: Sql, row: SessionRow) -> None:
     added = db.execute(
-        "INSERT INTO sessions (id, incarnation, name, created_at, updated_at, last_entry, epoch, labels, active)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO NOTHING",
-        (*row[:7], row.labels),
+        "INSERT INTO sessions"
+        " (id, incarnation, name, created_at, updated_at, last_entry, epoch, labels, member, active)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT (id) DO NOTHING",
+        (*row[:7], row.labels, row.member),
     )
     if not added.rowcount:
         raise SessionExists("a session with that id exists")

@@ -24,11 +24,14 @@ def remove(db: Sql, incarnation: str) -> None:
 
 
 def latest_with(
-    db: Sql, labels: Mapping[str, str], status: str | None, limit: int, before: int | None
+    db: Sql, labels: Mapping[str, str], status: str | None, member: str | None, limit: int, before: int | None
 ) -> list[SessionRow]:
     """Newest first. An active session may have any status, so all of those are among the rows."""
     conditions = ["position < ?"]
     values: list[object] = [before or 2**62]
+    if member is not None:
+        conditions.append("member = ?")
+        values.append(member)
     for label in labels.items():
         conditions.append("incarnation IN (SELECT incarnation FROM labels WHERE name = ? AND value = ?)")
         values += label

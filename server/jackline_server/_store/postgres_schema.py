@@ -112,6 +112,27 @@ MIGRATIONS: tuple[str, ...] = (
     ALTER TABLE sessions ADD COLUMN labels text NOT NULL DEFAULT '{}';
     CREATE INDEX wanting_sessions ON sessions (position) WHERE wants IS NOT NULL;
 
+    ALTER TABLE sessions ADD COLUMN member text COLLATE "C";
+    ALTER TABLE sessions ADD COLUMN account text COLLATE "C";
+    ALTER TABLE sessions ADD COLUMN stored_bytes bigint NOT NULL DEFAULT 0;
+    CREATE INDEX sessions_by_member ON sessions (member, position) WHERE member IS NOT NULL;
+    CREATE INDEX sessions_by_account ON sessions (account) WHERE account IS NOT NULL;
+
+    CREATE TABLE open_runs (
+        incarnation text COLLATE "C" NOT NULL,
+        run text COLLATE "C" NOT NULL,
+        account text COLLATE "C" NOT NULL,
+        epoch bigint NOT NULL,
+        PRIMARY KEY (incarnation, run)
+    );
+    CREATE INDEX open_runs_by_account ON open_runs (account);
+
+    CREATE TABLE spending (
+        account text COLLATE "C" PRIMARY KEY,
+        day bigint NOT NULL,
+        cost bigint NOT NULL
+    );
+
     CREATE TABLE labels (
         name text COLLATE "C" NOT NULL,
         value text COLLATE "C" NOT NULL,

@@ -79,13 +79,34 @@ MIGRATIONS = (
         epoch INTEGER NOT NULL
     );
     """,
-    # images.py explains its tables. Entries of version 1 keep their images in their bodies.
+    # accounts.py and images.py explain their tables. Entries of version 1 keep their images in their bodies.
     """
     ALTER TABLE sessions ADD COLUMN status TEXT NOT NULL DEFAULT 'idle';
     ALTER TABLE sessions ADD COLUMN stop_reason TEXT;
     ALTER TABLE sessions ADD COLUMN wants TEXT;
     ALTER TABLE sessions ADD COLUMN labels TEXT NOT NULL DEFAULT '{}';
     CREATE INDEX wanting_sessions ON sessions (position) WHERE wants IS NOT NULL;
+
+    ALTER TABLE sessions ADD COLUMN member TEXT;
+    ALTER TABLE sessions ADD COLUMN account TEXT;
+    ALTER TABLE sessions ADD COLUMN stored_bytes INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX sessions_by_member ON sessions (member, position) WHERE member IS NOT NULL;
+    CREATE INDEX sessions_by_account ON sessions (account) WHERE account IS NOT NULL;
+
+    CREATE TABLE open_runs (
+        incarnation TEXT NOT NULL,
+        run TEXT NOT NULL,
+        account TEXT NOT NULL,
+        epoch INTEGER NOT NULL,
+        PRIMARY KEY (incarnation, run)
+    ) WITHOUT ROWID;
+    CREATE INDEX open_runs_by_account ON open_runs (account);
+
+    CREATE TABLE spending (
+        account TEXT PRIMARY KEY,
+        day INTEGER NOT NULL,
+        cost INTEGER NOT NULL
+    ) WITHOUT ROWID;
 
     CREATE TABLE labels (
         name TEXT NOT NULL,

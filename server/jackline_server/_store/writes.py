@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from . import journal, labels, receipts, staging, tokens
+from . import accounts, journal, labels, receipts, staging, tokens
+from .accounts import Charge, Room, Spend
 from .journal import AppendEntries as AppendEntries
 from .journal import Checkpoint, EntryRow, SessionRow, Summary
 from .receipts import Receipt, Ticket
@@ -87,7 +88,7 @@ class RevokeToken(NamedTuple):
 _WithEntries = AppendEntries | AddSession | StageEntries
 _OfJournal = AppendEntries | CopyEntries | StageEntries | ClaimEntries | SaveCheckpoint
 _OfSession = AddSession | RenameSession | LabelSession | RemoveSession | SetInactive
-Write = _OfJournal | _OfSession | AddToken | RevokeToken
+Write = _OfJournal | _OfSession | AddToken | RevokeToken | Charge | Spend | Room
 
 _OF_AN_OPEN_SESSION = frozenset({AppendEntries, SaveCheckpoint, SetInactive})
 
@@ -150,6 +151,7 @@ def _apply(write: Write, epoch: int, db: Sql) -> Write:
             journal.remove_session(db, row.incarnation)
             labels.remove(db, row.incarnation)
             tokens.remove_of_session(db, row.incarnation)
+            accounts.forget_session(db, row.incarnation)
             return RemoveSession(row, listed, *journal.latest_sessions(db, 1, offset=listed - 1))
         case CopyEntries(source, incarnation, after, through):
             staging.copy(db, source, incarnation, epoch, after, through)
@@ -167,4 +169,11 @@ def _apply(write: Write, epoch: int, db: Sql) -> Write:
             tokens.add(db, token)
         case RevokeToken(token_id):
             tokens.remove(db, token_id)
+        case Charge():
+            accounts.charge(db, epoch, write)
+        case Spend():
+            accounts.spend(db, write)
+        case Room():
+            accounts.lock(db, write.account)
+            accounts.check(db, write)
     return write

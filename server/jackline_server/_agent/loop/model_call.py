@@ -26,7 +26,7 @@ class ModelAttempt:
 
     def __init__(self, work: Work, provider: Provider, request: ProviderRequest) -> None:
         self._work = work
-        self._provider = provider
+        self.provider = provider
         self._request = request
         self._answer = AnswerStream(
             work, _MAX_ANSWER, lambda why: self._fail(ModelError("fatal", why)), shown=request.purpose == "turn"
@@ -47,27 +47,27 @@ class ModelAttempt:
         """The fields that every entry about a model call has."""
         return {
             "draft_id": self._answer.draft_id,
-            "provider": self._provider.name,
-            "model": self._provider.model,
+            "provider": self.provider.name,
+            "model": self.provider.model,
             "text": self.text,
             "usage": self.reply.usage,
             "latency_ms": round(self._latency * 1000),
             "request_hash": self._request_hash,
             "raw_stop_reason": self.reply.raw_stop_reason,
-            "route": self._provider.route,
+            "route": self.provider.route,
         }
 
     def as_failed(self, kind: str, error: str, raw: str | None = None) -> e.FailedAttempt:
         return e.FailedAttempt(**self.facts(), kind=kind, error=error, raw_error=raw, purpose=self._request.purpose)
 
     async def make(self) -> None:
-        with _telemetry.model_call(self._provider.name, self._provider.model) as span:
+        with _telemetry.model_call(self.provider.name, self.provider.model) as span:
             await self._make()
             failure = self.failure.kind if self.failure else "cancelled" if self.interrupted else None
             _telemetry.model_call_ended(span, self.reply.usage, self.reply.finish, failure)
 
     async def _make(self) -> None:
-        body = self._provider.encode(self._request)
+        body = self.provider.encode(self._request)
         self._request_hash = hashlib.sha256(body).hexdigest()
         capture = Capture() if self._work.settings.capture_events else None
         self.reply.on_event = capture.add if capture else None
@@ -78,7 +78,7 @@ class ModelAttempt:
                 await self._stream(body)
             self.interrupted = scope.cancelled_caught
             self._latency = trio.current_time() - started
-        self.reply.usage = await priced(self._provider, self.reply.usage)
+        self.reply.usage = await priced(self.provider, self.reply.usage)
         if capture:
             try:
                 await trio.to_thread.run_sync(capture.save, self._work.session.folder, self._answer.draft_id)
@@ -87,7 +87,7 @@ class ModelAttempt:
 
     async def _stream(self, body: bytes) -> None:
         try:
-            await self._provider.stream(body, self.reply)
+            await self.provider.stream(body, self.reply)
         except ModelError as error:
             self.failure = error
         except Exception as error:

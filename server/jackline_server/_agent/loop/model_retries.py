@@ -18,6 +18,7 @@ from ..run.work import Work
 from ..state.context import Context
 from ..tools.base import ToolError
 from ..tools.toolbox import Toolbox
+from .allowance import within_allowance
 from .model_call import ModelAttempt
 
 _LONGEST_BACKOFF = 30.0
@@ -75,7 +76,8 @@ async def ask(work: Work, make_request: Callable[[], ProviderRequest], request_t
         request = make_request()
         await _pass_gate(work, request)
         attempt = ModelAttempt(work, work.runtime.provider(work.settings), request)
-        await attempt.make()
+        async with within_allowance(work, attempt, request_tokens):
+            await attempt.make()
         if attempt.interrupted:
             await _record_interrupted(work, attempt, request)
             continue  # the clock's check then raises, with the reason

@@ -7,11 +7,11 @@ from ..._hosting import HostedSession, Session
 from ..._world import now_ms
 from ..decisions import approvals
 from ..runtime import Runtime
-from ..settings import AgentSettings, in_force
+from ..settings import AgentSettings
 from ..state.agent_state import AgentState, RunState
 from ..tools.confinement import Confinement
 from ..tools.output_files import output_folder
-from ..tools.toolbox import Toolbox
+from ..tools.toolbox import ChosenTools, Toolbox
 from ..tools.workspace import Workspace
 from ..transcript.live import Live
 from .clock import RunClock
@@ -25,14 +25,15 @@ class Work:
     def __init__(self, runtime: Runtime, session: Session, state: AgentState, live: Live) -> None:
         self.runtime = runtime
         self.session = session
+        self.member = HostedSession.of(session).member
         self.state = state
         self.live = live
         self.journal = RunJournal(session, state)
         self.clock = RunClock(state, lambda: self.settings)
         self.desk = Desk()
         self._toolbox: tuple[tuple[object, ...], Toolbox] | None = None  # with what it was made from
-        self._overrides: object = None  # the session's settings from which `_settings` was made
-        self._settings = runtime.settings
+        self._overrides: object = None  # the session's settings from which `_in_force` was made
+        self._in_force: tuple[AgentSettings, ChosenTools] = runtime.settings, None
 
     @property
     def run(self) -> RunState:
@@ -41,26 +42,34 @@ class Work:
     @property
     def settings(self) -> AgentSettings:
         """The server's, with the session's own over them. It is the same object until they change."""
-        if self._overrides is not self.state.settings:
-            self._overrides, self._settings = self.state.settings, in_force(self.runtime.settings, self.state.settings)
-        return self._settings
+        return self._settings_and_tools()[0]
+
+    def _settings_and_tools(self) -> tuple[AgentSettings, ChosenTools]:
+        if self._overrides is not (stored := self.state.settings):
+            self._overrides, self._in_force = stored, self.runtime.settings_of(self.member, stored)
+        return self._in_force
+
+    def find_workspace(self) -> Path:
+        """Raises `ServiceError` if the server no longer offers it."""
+        return (self.runtime.workspace if self.member is None else self.runtime.members_workspace)(self.settings)
 
     @property
     def confinement(self) -> Confinement | None:
         """None while the sandbox is off."""
-        sandbox = self.runtime.sandbox
-        return None if sandbox is None else sandbox.confinement(self.settings, self.session.folder)
+        if (sandbox := self.runtime.sandbox) is None:
+            return None
+        # A member gives its own approvals, so asking would not guard the network.
+        return sandbox.confinement(self.settings, self.session.folder, may_ask_for_network=self.member is None)
 
     def workspace(self, root: Path) -> Workspace:
         confinement = self.confinement
-        return Workspace(
-            confinement.workspace if confinement else root, output_folder(self.session.folder), confinement
-        )
+        root = confinement.workspace if confinement else root
+        return Workspace(root, output_folder(self.session.folder), confinement, stands_alone=self.member is not None)
 
     @property
     def toolbox(self) -> Toolbox:
         """The tools of the run under way."""
-        shared, chosen, output = self.runtime.toolbox, self.state.settings.get("tools"), self.run.output_schema
+        shared, chosen, output = self.runtime.toolbox, self._settings_and_tools()[1], self.run.output_schema
         sources = shared.specs, chosen, output
         if self._toolbox is None or any(old is not new for old, new in zip(self._toolbox[0], sources, strict=True)):
             self._toolbox = sources, shared.for_run(chosen, output)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from .confinement import Access, Confinement, Rules
+from .confinement import Confinement, Reach, Rules
 
 _NO_NETWORK = re.compile(
     r"network is unreachable|could not resolve|name resolution|name or service not known|connection refused"
@@ -52,7 +52,7 @@ def reasons(printed: str, confinement: Confinement, rules: Rules, *, had_network
 
 
 def _is_unseen(path: Path, rules: Rules) -> bool:
-    if rules.access(path) is not Access.NONE:
+    if rules.access(path) is not Reach.NONE:
         return False
     own = next((Path(each) for each in _ALWAYS_THERE if path.is_relative_to(each)), None)
     # In a folder of the sandbox's own, only the way to a mount stands for anything outside.

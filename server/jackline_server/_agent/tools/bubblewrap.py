@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from .confinement import SYSTEM_FOLDERS, SYSTEM_PATH, Access, Confinement, Rules, system_paths
+from .confinement import SYSTEM_FOLDERS, SYSTEM_PATH, Confinement, Reach, Rules, system_paths
 from .descriptors import PLACE, opened_folder
 from .git_files import GitFiles, disarm
 from .processes import unattended
@@ -78,7 +78,7 @@ class Launch:
     def environment(self) -> dict[str, str]:
         """Of the server's own, only the language, the time zone and the part of PATH that can be seen inside."""
         folders = [*os.environ.get("PATH", "").split(":"), *SYSTEM_PATH.split(":")]
-        seen = (each for each in dict.fromkeys(folders) if self.rules.access(Path(each)) is not Access.NONE)
+        seen = (each for each in dict.fromkeys(folders) if self.rules.access(Path(each)) is not Reach.NONE)
         own = {"PATH": ":".join(seen), "HOME": str(_TMP), "USER": "agent", "LOGNAME": "agent", "SHELL": "/bin/bash"}
         return unattended({name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)} | own)
 
@@ -96,11 +96,7 @@ class Launch:
     def _make_missing(self, git: GitFiles) -> None:
         """A mount needs something to cover, and a command could otherwise make the missing hooks or settings."""
         for path in sorted(git.folders | git.files | set(self._confinement.programs)):
-            if (
-                self.rules.get(path) is Access.READ
-                and self.rules.is_writable(path.parent)
-                and not os.path.lexists(path)
-            ):
+            if self.rules.get(path) is Reach.READ and self.rules.is_writable(path.parent) and not os.path.lexists(path):
                 top = next(each for each in path.parents if each in self.rules)
                 with opened_folder(path.parent if path in git.files else path, make_below=top) as folder:
                     if path in git.files:
@@ -121,16 +117,16 @@ class Launch:
         # /proc is among them because root needs no capability to write the kernel's settings there.
         sealed = ["/", "/dev", "/proc"]
         self._write_settings(network)
-        if self.rules.access(_TMP) is Access.NONE:
+        if self.rules.access(_TMP) is Reach.NONE:
             sealed += self._mount_temporary(mounts)
         for path, access in sorted(mounts.items()):
             name = str(path)
-            if access is Access.NONE:
+            if access is Reach.NONE:
                 self._options += ["--tmpfs", name] if path.is_dir() else ["--ro-bind", "/dev/null", name]
                 sealed += [name] * path.is_dir()
             elif path in SYSTEM_FOLDERS and path.is_symlink():
                 self._options += ["--symlink", os.readlink(path), name]
-            elif path in self._system and access is Access.READ:
+            elif path in self._system and access is Reach.READ:
                 self._options += ["--ro-bind", name, name]
             else:
                 self._bind(path, name, access)
@@ -143,19 +139,19 @@ class Launch:
         temporary = self._confinement.temporary
         temporary.parent.mkdir(0o700, parents=True, exist_ok=True)
         temporary.mkdir(0o700, exist_ok=True)
-        self._bind(temporary, str(_TMP), Access.WRITE)
+        self._bind(temporary, str(_TMP), Reach.WRITE)
         tops = {Path(*path.parts[:3]) for path in mounts if _TMP in path.parents}
         for top in tops:
             with opened_folder(temporary / top.name, make_below=temporary):  # which fails for a symlink
                 self._options += ["--tmpfs", str(top)] * (top not in mounts)
         return [str(top) for top in tops if top not in mounts]
 
-    def _bind(self, source: Path, target: str, access: Access) -> None:
+    def _bind(self, source: Path, target: str, access: Reach) -> None:
         with opened_folder(source.parent) as folder:
             self.descriptors.append(descriptor := os.open(source.name or ".", PLACE, dir_fd=folder))
         if stat.S_ISLNK(os.fstat(descriptor).st_mode):
             raise OSError(f"{source} has become a symlink")
-        self._options += ["--bind-fd" if access is Access.WRITE else "--ro-bind-fd", str(descriptor), target]
+        self._options += ["--bind-fd" if access is Reach.WRITE else "--ro-bind-fd", str(descriptor), target]
 
     def _write_settings(self, network: bool) -> None:
         """Stand-ins for the system's files, which name its users. A repository's own author outranks this one."""
@@ -176,12 +172,12 @@ def _mounts(rules: Rules) -> Rules:
     """Returns the rules that change what is seen, and one for each writable folder that lies above such a rule."""
     mounts = Rules()
     for path, access in rules.items():
-        outer = rules.access(path.parent) if path != path.parent else Access.NONE
-        if access is outer or (access is Access.NONE and (os.path.islink(path) or not os.path.exists(path))):
+        outer = rules.access(path.parent) if path != path.parent else Reach.NONE
+        if access is outer or (access is Reach.NONE and (os.path.islink(path) or not os.path.exists(path))):
             continue
         mounts[path] = access
-        if outer is Access.WRITE:
-            mounts |= dict.fromkeys(filter(rules.is_writable, path.parents), Access.WRITE)
+        if outer is Reach.WRITE:
+            mounts |= dict.fromkeys(filter(rules.is_writable, path.parents), Reach.WRITE)
         if len(mounts) > _MAX_MOUNTS:
             raise OSError(f"it would need more than {_MAX_MOUNTS:,} mounts; work in a folder with fewer repositories")
     return mounts

@@ -30,23 +30,23 @@ _NETWORK_SETTINGS = (
 )  # fmt: skip
 
 
-class Access(Enum):
+class Reach(Enum):
     NONE = "none"
     READ = "read"
     WRITE = "write"
 
 
-class Rules(dict[Path, Access]):
-    def access(self, path: Path) -> Access:
-        return next((self[each] for each in itertools.chain([path], path.parents) if each in self), Access.NONE)
+class Rules(dict[Path, Reach]):
+    def access(self, path: Path) -> Reach:
+        return next((self[each] for each in itertools.chain([path], path.parents) if each in self), Reach.NONE)
 
     def is_writable(self, path: Path) -> bool:
-        return self.access(path) is Access.WRITE
+        return self.access(path) is Reach.WRITE
 
     def keep_read_only(self, paths: Iterable[Path]) -> None:
         for path in sorted(paths):
             if self.is_writable(path):
-                self[path] = Access.READ
+                self[path] = Reach.READ
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,12 +70,12 @@ class Confinement:
 
     def reading_rules(self, system: Iterable[Path] = ()) -> Rules:
         """Says rightly what can be seen. For what can be changed, use `writing_rules`."""
-        rules = dict.fromkeys(system, Access.READ)
+        rules = dict.fromkeys(system, Reach.READ)
         writable = (self.workspace, *self.writable)
-        rules |= {path: Access.READ for path in self.readable if not any(map(path.is_relative_to, writable))}
-        rules |= dict.fromkeys(writable, Access.WRITE)
+        rules |= {path: Reach.READ for path in self.readable if not any(map(path.is_relative_to, writable))}
+        rules |= dict.fromkeys(writable, Reach.WRITE)
         # Resolved again, since a key is often renewed by pointing a symlink at another file.
-        return Rules(rules | dict.fromkeys((*self.hidden, *map(real, self.hidden)), Access.NONE))
+        return Rules(rules | dict.fromkeys((*self.hidden, *map(real, self.hidden)), Reach.NONE))
 
     def writing_rules(self, system: Iterable[Path] = ()) -> tuple[Rules, GitFiles]:
         rules = self.reading_rules(system)

@@ -29,6 +29,8 @@ _ASK_HUMAN_DESCRIPTION = (
 )
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what both vendors accept
 
+ChosenTools = Sequence[str | dict[str, Any]] | None  # a session's setting `tools`: names, and declarations
+
 
 class _AskHumanArguments(Struct, forbid_unknown_fields=True):
     question: Annotated[str, Meta(min_length=1, description="The question, with what they need to answer it.")]
@@ -73,7 +75,7 @@ class Toolbox:
         self.hold(self._own | outside, self._own_specs + specs, self._offered)
         return self.specs != before
 
-    def for_run(self, chosen: Sequence[str | dict[str, Any]] | None, output: dict[str, Any] | None) -> "Toolbox":
+    def for_run(self, chosen: ChosenTools, output: dict[str, Any] | None) -> "Toolbox":
         """The tools of a session that has the setting `chosen`, in a run whose result has the schema `output`."""
         if chosen is None and output is None:
             return self

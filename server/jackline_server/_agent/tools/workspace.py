@@ -16,7 +16,7 @@ from typing import BinaryIO, TypeVar
 
 from jackline_protocol._functions import ToolError as ToolError
 
-from .confinement import Access, Confinement
+from .confinement import Confinement, Reach
 from .descriptors import NotRegular, open_regular, opened_folder
 from .output import printable
 from .paths import as_a_shell_reads, lookalikes, looks_new, nearest_files, path_readings, real
@@ -33,6 +33,7 @@ class Workspace:
     root: Path  # absolute, with symlinks resolved
     output_folder: Path  # where the session's long outputs are kept; tools may read it, but not change it
     confinement: Confinement | None = None  # None while the sandbox is off
+    stands_alone: bool = False  # it is a member's, so what lies around it is another's
 
     def program(self, command: Sequence[str], mark: str, environment: dict[str, str] | None = None) -> Program:
         """Returns how to run `command` here, unconfined. The default environment is the server's, less secrets."""
@@ -64,12 +65,14 @@ class Workspace:
 
     def can_see(self, path: Path) -> bool:
         """Whether the sandbox, if it is on, shows this real path among the session's folders."""
-        return self.confinement is None or self.confinement.reading_rules().access(path) is not Access.NONE
+        if self.stands_alone and not path.is_relative_to(self.root):
+            return False
+        return self.confinement is None or self.confinement.reading_rules().access(path) is not Reach.NONE
 
     def hidden(self) -> list[str]:
         """Returns the paths inside the workspace that the sandbox hides."""
         rules = self.confinement.reading_rules() if self.confinement else {}
-        return [str(path) for path, access in rules.items() if access is Access.NONE and self.root in path.parents]
+        return [str(path) for path, access in rules.items() if access is Reach.NONE and self.root in path.parents]
 
     def check_changeable(self, name: str, path: Path) -> None:
         """Git runs its hooks and what its settings name, so permission to write there would be permission to run."""

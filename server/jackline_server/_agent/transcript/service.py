@@ -7,7 +7,7 @@ from msgspec import Meta
 from jackline_protocol._messages import Strict
 from jackline_protocol._services import TRANSCRIPT
 
-from ..._hosting import Caller, Service, ServiceError, Session, State, fresh_result, read
+from ..._hosting import Caller, Service, ServiceError, Session, State, for_members, fresh_result, read
 from .view import SHOWN, TranscriptView, shown
 
 _Id = Annotated[int, Meta(ge=0)]
@@ -21,6 +21,7 @@ class HistoryQuery(Strict):
     whole: bool = False
 
 
+@for_members(guests=True)
 class Transcript(Service):
     service_id = TRANSCRIPT
 
@@ -29,6 +30,7 @@ class Transcript(Service):
         self.state = State(None)
         self.view = TranscriptView(session, self.state)  # the agent's service feeds it
 
+    @for_members(guests=True)
     @read
     @fresh_result
     async def history(self, caller: Caller, query: HistoryQuery | None = None) -> dict[str, Any]:
@@ -48,6 +50,7 @@ class Transcript(Service):
             entries = [shown(entry)[0] for entry in entries]
         return {"entries": entries[::-1] if backwards else entries, "more": more}
 
+    @for_members(guests=True)
     @read
     @fresh_result
     async def entry(self, caller: Caller, entry_id: _Id) -> dict[str, Any]:
