@@ -54,6 +54,8 @@ class Narrator:
             self._outputs[last.call_id] = ""
         elif isinstance(last, events.Answered):
             last.__dict__["by"] = stored.get("by")
+        elif isinstance(last, events.ToolFinished):
+            last.__dict__["images"] = stored.get("images", ())
         if last is not None:
             self._say(last)
 

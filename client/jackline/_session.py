@@ -1,6 +1,6 @@
 """One session on a server."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from jackline_protocol._functions import FunctionTool
@@ -50,14 +50,23 @@ class Session:
         return self._attached.state
 
     async def prompt(
-        self, text: str, *, images: Sequence[ImageSource] = (), key: str | None = None, output: Any = None
+        self,
+        text: str,
+        *,
+        images: Sequence[ImageSource] = (),
+        key: str | None = None,
+        output: Any = None,
+        labels: Mapping[str, str] | None = None,
+        replaces: str | None = None,
     ) -> Run:
         """Start a run, or queue it if one is under way. Returns once it is stored. A change.
 
         `images` are files or their bytes. The same `key` gives the same run, however often it is sent.
         `output` asks for a typed result: a dataclass, TypedDict, msgspec or Pydantic type, or a JSON Schema.
+        `labels` are stored with the message, for your own use. With a run's id as `replaces`, the model no longer sees
+        that run or those after it, which is how a message is edited or an answer is made again.
         """
-        prompt = wire_input(text, images)
+        prompt = wire_input(text, images) | given(labels=dict(labels) if labels else None, replaces=replaces)
         if output is not None:
             self._handles.calls.context.require_tool_service("typed results")
             prompt["outputSchema"] = output_schema(output)

@@ -71,6 +71,11 @@ class ToolFinished(Event, frozen=True):
     diff: str | None = None
     output_file: str | None = None
 
+    @property
+    def images(self) -> list[dict[str, str]]:
+        """The pictures in the result, each as `mimeType` and `data` in base64."""
+        return list(self.__dict__.get("images", ()))
+
 
 class Question(Event, frozen=True):
     """The run waits for `Session.answer`. `kind` is approval, question or verdict.

@@ -55,7 +55,8 @@ async def replay(recording: Recorder, in_force: dict[str, Any], layers: Layers, 
     names = _LIMITS + _FOR_A_MODEL if layers.model else _LIMITS
     async with running(server), jackline.connect(server.urls[0]) as client:
         session = await client.create_session("replay")
-        for take in recording.takes:
+        played: dict[int | None, str | None] = {}  # by the id of a recorded prompt: the run that played it
+        for index, take in enumerate(recording.takes):
             moved = (take.settings.get("workspace") or recorded_in, str(work))
             server.play_tools(take, live=bool(layers.live), allow_new=layers.allow_new, moved=moved)
             if not layers.model:
@@ -64,11 +65,12 @@ async def replay(recording: Recorder, in_force: dict[str, Any], layers: Layers, 
             later = dict.fromkeys(recording.settings)
             chosen = in_force | later | take.settings
             await session.call(AGENT, "configure", {name: chosen.get(name) for name in names})
-            error = await _play(session, take)
+            error = await _play(session, take, played.get(recording.rewinds.get(index)))
             again = Recorder()
             async for page in pages(session, after=seen):
                 again.feed(read_entries(page))
                 seen = page[-1]["id"]
+            played[take.prompt.id] = again.takes[0].run_id
             answers += len(again.takes[0].turns)
             reports.append(_compare(take, again.takes[0], error, moved))
     return reports
@@ -90,8 +92,8 @@ def _copy(source: Path, copy: Path) -> None:
             link.symlink_to(copy / target.relative_to(source))
 
 
-async def _play(session: jackline.Session, take: Take) -> str | None:
-    prompt = {"text": take.prompt.text, "images": msgspec.to_builtins(take.prompt.images)}
+async def _play(session: jackline.Session, take: Take, replaces: str | None) -> str | None:
+    prompt = {"text": take.prompt.text, "images": msgspec.to_builtins(take.prompt.images), "replaces": replaces}
     if take.output_schema is not None:
         prompt["outputSchema"] = take.output_schema
     run_id = (await session.call(AGENT, "prompt", prompt))["runId"]

@@ -61,6 +61,7 @@ class Recorder:
     def __init__(self, *, run_id: str | None = None, steps: int | None = None) -> None:
         self.takes: list[Take] = []
         self._run_id, self._last_step = run_id, steps
+        self.rewinds: dict[int, int] = {}  # by the index of a take: the id of the prompt that it replaces
         self._tracer = Tracer()  # numbers the steps
         self._cut = False
         self.was_confined = False  # whether any of the commands ran in the sandbox
@@ -79,6 +80,8 @@ class Recorder:
                 self._tools = entry.tools
             elif isinstance(entry, e.RunStart):
                 self._output_schema = entry.output_schema
+            elif isinstance(entry, e.Rewind):
+                self.rewinds[len(self.takes)] = entry.to
             if self._run_id in (None, entry.run_id):
                 self._keep(entry, first)
 

@@ -94,6 +94,7 @@ class Queued(Entry, kw_only=True, tag="queued"):
     text: str
     images: list[Image] = []
     output_schema: dict[str, Any] | None = None
+    labels: dict[str, str] = {}
 
 
 class Dropped(Entry, kw_only=True, tag="dropped"):
@@ -124,6 +125,7 @@ class User(Entry, kw_only=True, tag="user"):
     input_id: str
     text: str
     images: list[Image] = []
+    labels: dict[str, str] = {}  # the sender's own, such as its id for the message. The model never sees them.
 
 
 class Draft(Entry, kw_only=True, tag="draft"):
@@ -271,6 +273,14 @@ class Fork(Entry, kw_only=True, tag="fork"):
     text: str
 
 
+class Rewind(Entry, kw_only=True, tag="rewind"):
+    """The user's message with the id `to`, and all that follows it up to here, leave the model's context."""
+
+    to: int
+    text: str
+    tokens_after: int = 0  # an estimate
+
+
 class AbortRequested(Entry, kw_only=True, tag="abort"):
     pass
 
@@ -308,6 +318,7 @@ AgentEntry = (
     | Trim
     | Notice
     | Fork
+    | Rewind
     | AbortRequested
     | RunEnd
 )

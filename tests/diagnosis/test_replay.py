@@ -55,6 +55,15 @@ def test_a_symptom_follows_the_layer_that_changed():
         assert "old" in read and "was not run" in bash
 
 
+def test_a_replaced_run_leaves_the_context_in_a_replay_too():
+    with recording([{"text": "Done", "repeat": True}], prompts=2) as server:
+        server.session.prompt("Edited", replaces=server.runs[1].run_id).wait()
+        with MockModel(answer("One"), answer("Two"), answer("Three")) as model:
+            replay(server, "--model", "openai:mock", "--base-url", model.url)
+        said = [message["content"] for message in model.requests[2].messages if message["role"] != "system"]
+        assert said == ["Go", "One", "Edited"]
+
+
 def test_live_tools_leave_the_original_alone_and_skip_what_was_denied(tmp_path):
     denied, log = tmp_path / "denied", tmp_path / "work/log"
     log.parent.mkdir()

@@ -88,6 +88,7 @@ ON_SESSION = [
     (TRANSCRIPT, "history", [], ALL),
     (TRANSCRIPT, "entry", [1], ALL),
     (AGENT, "run", ["id"], ALL),
+    (AGENT, "overrides", [], "OVMov"),
     (AGENT, "events", ["ab12"], "OVMov"),
     (AGENT, "prompt", [{"text": "Hi"}], "OMom"),
     (AGENT, "steer", [{"runId": "id", "text": "Hi"}], "OMom"),

@@ -78,7 +78,7 @@ class Scrollback:
             case e.Compaction():
                 change = f"{entry.tokens_before} → {entry.tokens_after} tokens"
                 return [*self._turn_to(None), "", plain(f"  The older history was summarised: {change}.", "dim")]
-            case e.Notice():
+            case e.Notice() | e.Rewind():
                 return [plain(f"  Server: {entry.text}", "dim")]
             case e.RunEnd():
                 return self._turn_to(None) + _ending(entry)

@@ -86,7 +86,7 @@ def _parts(entry: e.AgentEntry | None) -> tuple[str, str, bool] | None:
             return f"A client took the call, to {entry.task} it", "", False
         case e.Compaction():
             return "Compaction", _folded(entry.text, entry.text), False
-        case e.Notice() | e.Fork():
+        case e.Notice() | e.Fork() | e.Rewind():
             return "Note", _prose(entry.text), False
         case e.RunStart():
             schema = (

@@ -69,6 +69,7 @@ function content(entry) {
     case "compaction":
       return h("div", {}, folded(`Context summarised, from ${entry.tokensBefore} tokens to ${entry.tokensAfter}`, entry.text));
     case "notice":
+    case "rewind":
       return note(entry.text);
     case "dropped":
       return note(`A steering message never reached the model (${entry.reason}).`);

@@ -103,6 +103,9 @@ class ImportedHistory:
                 ends = entry.images_before, entry.reasoning_before, entry.rewritten_before
                 is_past = max(ends) <= entry.id and all(each < entry.id for each in entry.refused)
                 _require(is_past, "it trims entries that come after it")
+            case e.Rewind():
+                _require(not state.busy, "a run is under way or queued")
+                _require(entry.to < entry.id and state.can_rewind(entry.to), "`to` is outside the context")
             case e.RunEnd():
                 _require(own or state.queued(entry.run_id or ""), "its run is neither under way nor queued")
                 _require(own is None or not unanswered, "a tool call of its run has no result")
@@ -121,6 +124,10 @@ class ImportedHistory:
                 while calls and next(iter(calls.values()))[0] < entry.first_kept:
                     _, (_, result) = calls.popitem(last=False)
                     _require(result < entry.first_kept, "firstKept parts a tool call from its result")
+            case e.Rewind():
+                while calls and next(reversed(calls.values()))[0] >= entry.to:
+                    calls.popitem()
+                _require(all(result < entry.to for _, result in calls.values()), "`to` parts a call from its result")
 
     def _check_work_in_hand(self, entry: e.AgentEntry) -> None:
         run, queue = self._state.run, self._state.queue

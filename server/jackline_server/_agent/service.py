@@ -48,12 +48,16 @@ _CHECKPOINT_VERSION = 3
 _FACTS_OF_AN_END = ("stopReason", "error", "rawError", "rawStopReason", "provider", "model", "usage", "output")
 _DraftId = Annotated[str, Meta(pattern=r"^[0-9a-f]{1,64}$")]
 _Images = Annotated[list[e.Image], Meta(max_length=100)]
+_Label = Annotated[str, Meta(max_length=200)]
+_REWOUND = "An earlier message is replaced. The model no longer sees it or what followed it. What tools did stays done."
 
 
 class Prompt(Strict):
     text: str
     images: _Images = []
     output_schema: dict[str, Any] | None = None
+    labels: Annotated[dict[_Label, _Label], Meta(max_length=16)] = {}
+    replaces: str | None = None  # a run's id
 
 
 class Steering(Strict):
@@ -108,12 +112,14 @@ class Agent(Service):
         self._check_input(prompt.text, prompt.images)
         if self._state.first_request is None and (name := _name_from(prompt.text)):
             self._session.suggest_name(change, name)
-        return self._add_run(change, "prompt", prompt.text, prompt.images, prompt.output_schema)
+        if prompt.replaces is not None:
+            change.append(await self._rewind_before(prompt.replaces))
+        return self._add_run(change, "prompt", prompt)
 
     @for_members
     @transactional
     async def compact(self, change: Change, options: Compacting | None = None) -> dict[str, str]:
-        return self._add_run(change, "compact", options.instructions if options else "", [])
+        return self._add_run(change, "compact", Prompt(options.instructions if options else ""))
 
     @for_members(guests=True)
     @transactional
@@ -208,6 +214,12 @@ class Agent(Service):
 
     @for_members
     @read
+    def overrides(self) -> dict[str, Any]:
+        """The session's own settings as they are stored, so with the whole declarations of clients' tools."""
+        return self._state.settings
+
+    @for_members
+    @read
     async def events(self, caller: Caller, draft_id: _DraftId) -> list[dict[str, Any]] | None:
         """A model call's raw events. Null if they were not captured, or are no longer kept."""
         async with caller.large_response():
@@ -253,20 +265,32 @@ class Agent(Service):
         wants = tuple(Want(offer.principal, call.request.name) for call, offer in client_calls.on_offer(state.run))
         HostedSession.of(self._session).summarise(Summary(state.status, state.last_stop_reason, wants))
 
-    def _add_run(
-        self,
-        change: Change,
-        kind: Literal["prompt", "compact"],
-        text: str,
-        images: list[e.Image],
-        output_schema: dict[str, Any] | None = None,
-    ) -> dict[str, str]:
+    async def _rewind_before(self, run_id: str) -> e.Rewind:
+        if self._engine is not None:
+            raise invalid("this server hosts another agent, which keeps its own context, so no run can be replaced")
+        if self._state.busy:
+            raise ServiceError("session_busy", "a run is under way or queued; abort it or wait for it first")
+        entries, _ = await self._session.history(run_id=run_id, types=["user"], limit=1)
+        if (message := next(typed(entries), None)) is None:
+            raise ServiceError("run_not_found", "the model was never given a prompt of a run with that id")
+        if not self._state.can_rewind(message.id):
+            raise ServiceError("run_summarised", "that message is now part of a summary; send a new one, or fork")
+        tokens_after = (await self._work.journal.context()).estimate_rewound(message.id)
+        return e.Rewind(to=message.id, text=_REWOUND, tokens_after=tokens_after)
+
+    def _add_run(self, change: Change, kind: Literal["prompt", "compact"], prompt: Prompt) -> dict[str, str]:
         if self._engine is None:
             self._runtime.provider(self.settings)
         self._check_room()
         run_id = new_id(8)
         queued = e.Queued(
-            run_id=run_id, input_id=run_id, kind=kind, text=text, images=images, output_schema=output_schema
+            run_id=run_id,
+            input_id=run_id,
+            kind=kind,
+            text=prompt.text,
+            images=prompt.images,
+            output_schema=prompt.output_schema,
+            labels=prompt.labels,
         )
         for entry in [queued] if self._state.busy else admission(queued):
             change.append(entry)

@@ -95,7 +95,7 @@ def _remark(entry: e.AgentEntry, answer_command: str) -> str | None:
             return how_to_answer(entry, answer_command) + "\n"  # keeps the client's bracket off the command
         case e.Answer():
             return f"Answered: {entry.decision} {entry.text}".rstrip()
-        case e.Notice() | e.Fork():
+        case e.Notice() | e.Fork() | e.Rewind():
             return entry.text
         case e.Dropped():
             return f"A steering message never reached the model: {entry.reason}"

@@ -155,6 +155,10 @@ class AgentState(Struct):
         """Returns the waiting input with that id. A queued run's input has the run's id."""
         return next((waiting for waiting in self.queue if waiting.input_id == input_id), None)
 
+    def can_rewind(self, to: int) -> bool:
+        """False if the summary holds that entry, since part of a summary cannot be taken back."""
+        return to >= self.first_kept or to <= (self.first_request or 0)
+
     def apply(self, entry: e.AgentEntry) -> None:
         asked = self.run.question if self.run is not None else None
         if self.run is not None and entry.run_id == self.run.id:
@@ -191,6 +195,10 @@ class AgentState(Struct):
                 self.images_dropped = entry.id
             case e.Fork():
                 self.inherited, self.allowed_tools, self.allowed_commands = self.busy, [], []
+            case e.Rewind():
+                self.seen_files = {}  # the model may no longer have what it read
+                if entry.to <= (self.first_request or 0):
+                    self.first_request, self.compaction, self.first_kept = None, None, 0
             case e.RunEnd():
                 self.queue = [waiting for waiting in self.queue if waiting.run_id != (entry.run_id or "")]
                 if self.run is not None and self.run.id == entry.run_id:
@@ -219,6 +227,8 @@ class AgentState(Struct):
                 self.reported_tokens, self.estimated_tokens = 0, entry.tokens_after
             case e.Trim():
                 self.trim, self.reported_tokens, self.estimated_tokens = entry.id, 0, entry.tokens_after
+            case e.Rewind():
+                self.reported_tokens, self.estimated_tokens = 0, entry.tokens_after
             case e.Preamble():
                 replaces, self.preamble = self.preamble is not None, entry.id
                 if replaces:

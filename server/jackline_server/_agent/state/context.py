@@ -1,5 +1,6 @@
 """What the model sees: a fold over the journal from the last compaction on. No I/O."""
 
+import copy
 import itertools
 import re
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from jackline_journal import entries as e
 
 from ..models.base import AssistantMessage, Message, ProviderRequest, ToolMessage, ToolSpec, UserMessage
 
-MESSAGE_TYPES = ("user", "assistant", "tool_result", "notice")
+MESSAGE_TYPES = ("user", "assistant", "tool_result", "notice", "rewind")
 
 
 _REFUSED = "[This is left out, because the model refused to go on after it.]"
@@ -49,9 +50,10 @@ class Context:
                 self.preamble, self._prefix_since = entry, max(self._prefix_since, entry.id)
             case e.Compaction():
                 self.summary, self.first_kept = entry.text, entry.first_kept
-                self.items = [item for item in self.items if item.entry >= entry.first_kept]
-                self.call_ids = {item.message.call_id for item in self.items if isinstance(item.message, ToolMessage)}
+                self._keep([item for item in self.items if item.entry >= entry.first_kept])
                 self._prefix_since = max(self._prefix_since, entry.id)
+            case e.Rewind():
+                self._rewind(entry.to)
             case e.Trim():
                 self.trim, self.newly_refused = (
                     entry,
@@ -63,6 +65,22 @@ class Context:
                 self._trim_all(rewritten_before=entry.id)
             case _:
                 self._add(entry)
+
+    def _keep(self, items: list[Item]) -> None:
+        self.items = items
+        self.call_ids = {item.message.call_id for item in items if isinstance(item.message, ToolMessage)}
+
+    def _rewind(self, to: int) -> None:
+        self._keep([item for item in self.items if item.entry < to])
+        self.newly_refused = [each for each in self.newly_refused if each < to]
+        if self.first_request is not None and to <= self.first_request.entry:
+            self.first_request, self.summary, self.first_kept = None, None, 0
+
+    def estimate_rewound(self, to: int) -> int:
+        """The size of a request after a rewind to that entry."""
+        after = copy.copy(self)
+        after.apply(e.Rewind(to=to, text=""))
+        return after.estimate(after.summary or "", after.items)
 
     def _add(self, entry: e.AgentEntry) -> None:
         if isinstance(entry, e.Assistant) and entry.finish != "refused":

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 _MAX_BYTES = 20 * 1024
-_FREE_FORM = ("arguments", "files", "settings", "notApplied", "output", "outputSchema")
+_FREE_FORM = ("arguments", "files", "labels", "settings", "notApplied", "output", "outputSchema")
 _FOR_THE_VENDOR = ("blocks", "route", "refusal")  # only whole entries have these
 _WITH_IMAGES = ("user", "queued", "tool_result")
 _ATTEMPTS = ((16_000, 200), (4000, 100), (500, 20), (100, 5))  # characters in a text, and items in a list
@@ -16,6 +16,8 @@ def clipped(entry: dict[str, Any]) -> tuple[dict[str, Any], int]:
     entry = {name: value for name, value in entry.items() if name not in _FOR_THE_VENDOR}
     if entry.get("images") == [] and entry["type"] == "tool_result":
         del entry["images"]
+    if entry.get("labels") == {}:
+        del entry["labels"]
     if (size := len(msgspec.json.encode(entry))) <= _MAX_BYTES:
         return entry, size
     if entry["type"] in _WITH_IMAGES and entry.get("images"):
