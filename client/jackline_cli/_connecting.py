@@ -37,7 +37,7 @@ class _Name(click.ParamType[str]):
 
 
 NAME = _Name()
-_url_option = click.option(
+url_option = click.option(
     "--server",
     metavar="URL",
     type=NAME,
@@ -69,7 +69,7 @@ approve_option = click.option(
 
 def server_option(command: Command) -> Command:
     """Gives the command `server`. The options for the token and the CA come with it, and `connect` reads them."""
-    return _url_option(credential_options(command))
+    return url_option(credential_options(command))
 
 
 def connect(url: str, **options: Any) -> AbstractAsyncContextManager[jackline.Client]:

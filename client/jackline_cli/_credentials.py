@@ -28,12 +28,20 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 def credential_options(command: Command) -> Command:
     """The command's function does not get these as arguments: it calls `credentials`."""
+    return _with_options(command, list(_OPTIONS))
 
+
+def trust_options(command: Command) -> Command:
+    """For a command that has no token of its own. Its function calls `given_trust`."""
+    return _with_options(command, ["--ca", "--allow-cleartext"])
+
+
+def _with_options(command: Command, flags: list[str]) -> Command:
     def keep(ctx: click.Context, param: click.Parameter, value: Any) -> None:
         ctx.meta.setdefault(__name__, {})[param.opts[0]] = value
 
-    for flag, settings in reversed(_OPTIONS.items()):
-        command = click.option(flag, expose_value=False, callback=keep, **settings)(command)
+    for flag in reversed(flags):
+        command = click.option(flag, expose_value=False, callback=keep, **_OPTIONS[flag])(command)
     return command
 
 
@@ -41,8 +49,11 @@ def credentials(url: str) -> dict[str, Any]:
     """Keywords for `jackline.connect`. A local socket gets none, so a token for elsewhere does no harm there."""
     if not is_network_url(url):
         return {}
-    given = _given()
-    return {"token": _token(given), "ca": given.get("--ca"), "allow_cleartext": bool(given.get("--allow-cleartext"))}
+    return {"token": _token(_given()), **given_trust()}
+
+
+def given_trust() -> dict[str, Any]:
+    return {"ca": given_ca(), "allow_cleartext": bool(_given().get("--allow-cleartext"))}
 
 
 def given_ca() -> str | None:

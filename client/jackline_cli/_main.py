@@ -21,6 +21,7 @@ _COMMANDS = {
     "abort": "Stop a session's run.",
     "sessions": "List a server's sessions.",
     "acp": "Let an editor drive sessions, through the Agent Client Protocol.",
+    "bridge": "Serve chat UIs that speak the AI SDK's protocol or AG-UI.",
     "doctor": "Check each layer, and name the first that fails.",
     "trace": "Show what an agent did, step by step, and what it cost.",
     "diagnose": "Suggest why a run went wrong.",

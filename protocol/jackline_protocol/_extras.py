@@ -2,6 +2,7 @@
 
 _PACKAGES = {
     "acp": ("acp",),
+    "bridge": ("starlette", "uvicorn"),
     "mcp": ("mcp", "mcp_types"),
     "postgres": ("psycopg",),
     "telemetry": ("opentelemetry", "prometheus_client"),

@@ -7,7 +7,19 @@ import pytest
 from tests.support.servers import ServerProcess
 
 # Each has a file that takes long, and that would keep one worker busy after the others had finished.
-_FIRST = ("web", "transports", "simulation", "local_model", "conformance", "nodes", "acp_host", "mcp", "agent", "cli")
+_FIRST = (
+    "web",
+    "bridge",
+    "transports",
+    "simulation",
+    "local_model",
+    "conformance",
+    "nodes",
+    "acp_host",
+    "mcp",
+    "agent",
+    "cli",
+)
 
 
 def pytest_configure():

@@ -33,6 +33,7 @@ MODULES = (
     "jackline",
     "jackline.events",
     "jackline.sync",
+    "jackline_bridge",
     "jackline_server",
     "jackline_protocol",
     "jackline_testing",

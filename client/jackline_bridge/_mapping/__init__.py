@@ -1,0 +1,1 @@
+"""Between Jackline's entries and events and the two chat protocols. No I/O."""

@@ -1,0 +1,140 @@
+// A `useChat` page on Jackline's bridge. docs/bridge.md says how to run it.
+import { Chat, useChat } from "@ai-sdk/react";
+import {
+  DefaultChatTransport,
+  generateId,
+  getToolName,
+  isToolUIPart,
+  lastAssistantMessageIsCompleteWithApprovalResponses as hasApproved,
+  lastAssistantMessageIsCompleteWithToolCalls as hasReplied,
+} from "ai";
+import { useEffect } from "react";
+import { createRoot } from "react-dom/client";
+
+const RETRY_MS = 1000;
+
+// The chat's id is in the address, so a reload finds the same chat.
+location.hash ||= generateId();
+const id = decodeURIComponent(location.hash.slice(1));
+const api = `${sessionStorage.bridge}/ai-sdk/chat`;
+const chatUrl = `${api}/${encodeURIComponent(id)}`;
+const headers = { Authorization: `Bearer ${sessionStorage.token}` };
+
+const chat = new Chat({
+  id,
+  transport: new DefaultChatTransport({ api, headers, fetch: patientFetch }),
+  sendAutomaticallyWhen: (state) => hasApproved(state) || hasReplied(state),
+  onFinish: ({ isDisconnect }) => isDisconnect && setTimeout(catchUp),
+});
+
+// Every request to the bridge is safe to repeat: a message's id is its idempotency key.
+async function patientFetch(url, request) {
+  while (true) {
+    const response = await fetch(url, request).catch(() => request.signal?.throwIfAborted());
+    if (response?.status === 401) signOut();
+    if (response?.status < 500) return response;
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  }
+}
+
+async function catchUp() {
+  const response = await patientFetch(`${chatUrl}/messages`, { headers });
+  const messages = await response.json();
+  if (!response.ok) return alert(messages.message);
+  if (chat.status === "submitted" || chat.status === "streaming") return;
+  chat.messages = messages;
+  await chat.resumeStream();
+  // The answer may have ended between the two requests, or another may have waited behind it.
+  const unfinished = chat.messages.find((message) => message.metadata && message.metadata.status !== "ended");
+  if (chat.status === "ready" && unfinished?.metadata.status === "running") await catchUp();
+}
+
+// `chat.stop()` would only close the request. This ends the run, and the stream then says so.
+async function stop() {
+  await patientFetch(`${chatUrl}/stop`, { method: "POST", headers });
+  if (chat.status === "ready") await catchUp();
+}
+
+function signOut() {
+  sessionStorage.removeItem("token");
+  location.reload();
+}
+
+function submitted(action) {
+  return (event) => {
+    event.preventDefault();
+    action(Object.fromEntries(new FormData(event.target)));
+    event.target.reset();
+  };
+}
+
+function Tool({ part }) {
+  const tool = getToolName(part);
+  const decide = (approved) => () => chat.addToolApprovalResponse({ id: part.approval.id, approved });
+  const reply = ({ output }) => chat.addToolOutput({ tool, toolCallId: part.toolCallId, output });
+  return (
+    <fieldset>
+      <legend>{tool}</legend>
+      <pre>{JSON.stringify(part.input)}</pre>
+      {part.state === "approval-requested" && (
+        <p>
+          {part.approval.requestReason} <button onClick={decide(true)}>Approve</button>{" "}
+          <button onClick={decide(false)}>Deny</button>
+        </p>
+      )}
+      {part.state === "input-available" && !part.providerExecuted && (
+        <form onSubmit={submitted(reply)}>
+          <input name="output" aria-label="Reply" required />
+          <button>Reply</button>
+        </form>
+      )}
+      <pre>{part.state === "output-denied" ? "Denied." : (part.output ?? part.errorText)}</pre>
+    </fieldset>
+  );
+}
+
+function Part({ part }) {
+  if (isToolUIPart(part)) return <Tool part={part} />;
+  if (part.type === "text") return <p className="text">{part.text}</p>;
+  if (part.type === "file") return <img src={part.url} alt="" />;
+  return part.type === "reasoning" && <details><summary>Thinking</summary><p>{part.text}</p></details>;
+}
+
+function Conversation() {
+  const { messages, status, error } = useChat({ chat });
+  useEffect(() => void catchUp(), []);
+  const last = messages.at(-1);
+  const isBusy = status === "submitted" || status === "streaming";
+  return (
+    <>
+      {messages.map(({ id, role, parts, metadata }) => (
+        <article key={id} className={role}>
+          {parts.map((part, index) => <Part key={index} part={part} />)}
+          {metadata?.stopReason === "aborted" && <small>Stopped. </small>}
+          {metadata?.scripted && <small>A script plays the model.</small>}
+        </article>
+      ))}
+      {error && <p role="alert">{error.message}</p>}
+      <form onSubmit={submitted(chat.sendMessage)}>
+        <input name="text" aria-label="Message" autoFocus required />
+        <button disabled={isBusy}>Send</button>
+        {(isBusy || last?.metadata?.status === "waiting") && <button type="button" onClick={stop}>Stop</button>}
+        {!isBusy && last?.metadata?.status === "ended" && (
+          <button type="button" onClick={() => chat.regenerate({ messageId: last.id })}>Regenerate</button>
+        )}
+      </form>
+    </>
+  );
+}
+
+function SignIn() {
+  return (
+    <form onSubmit={submitted((given) => (Object.assign(sessionStorage, given), location.reload()))}>
+      <input name="bridge" aria-label="Bridge" defaultValue="http://127.0.0.1:8766" required />
+      <input name="token" aria-label="Token" placeholder="Token" type="password" required />
+      <button>Sign in</button>
+    </form>
+  );
+}
+
+createRoot(document.getElementById("page")).render(sessionStorage.token ? <Conversation /> : <SignIn />);
