@@ -212,6 +212,12 @@ def test_a_message_in_mid_answer_waits_and_the_page_gets_both_answers_whole(page
     assert [content for _, content in shown()] == ["Go", WORDS, "More", "It is done."]
 
 
+def test_a_fresh_page_that_sends_a_message_gets_the_thread_in_order(page, node, shown):
+    page(*NUMBERED)
+    node("await agent.go();" + RELOAD + "agent.say('m2', 'More'); await agent.go()")
+    assert [content for _, content in shown()] == ["Go", "Answer 1.", "More", "Answer 2."]
+
+
 def test_taking_an_answer_away_regenerates_it_and_changing_a_message_edits_it(page, node, shown):
     site = page(*NUMBERED)
     node("await agent.go(); agent.say('m2', 'two'); await agent.go()")

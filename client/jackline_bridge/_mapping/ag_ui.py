@@ -1,6 +1,7 @@
 """AG-UI 1.0's input, messages and events, as the package `@ag-ui/client` reads and writes them."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -87,6 +88,7 @@ class RunRequest:
         self.tools = [_declaration(tool) for tool in given.tools]
         self._resume = {entry.interrupt_id: entry for entry in given.resume}
         self._messages = [each for each in given.messages if each.role in ("user", "assistant", "tool", "reasoning")]
+        self.ids_held = {each.id for each in given.messages}
         self._asked = next((each for each in reversed(self._messages) if each.role == "user"), None)
         self.sending: Sending | None = None
         if self._asked is not None and self._asked is self._messages[-1]:
@@ -182,18 +184,18 @@ class EventWriter:
     def begin(self) -> Iterator[Json]:
         yield _started(self._request) | {"metadata": {"scripted": self._scripted}}
         if self._quiet_until is None and not self._is_queued:
-            yield self._snapshot()
+            yield from self._opening()
 
     def take(self, event: events.Event) -> Iterator[Json]:
         if self._is_queued:
             self._is_queued = False
-            yield self._snapshot()
+            yield from self._opening()
         for change in self._reply.take(event):
             if self._quiet_until is None:
                 yield from self._events(change)
             elif self._quiet_until in self._reply.calls:
                 self._quiet_until = None
-                yield self._snapshot()
+                yield from self._opening()
 
     def end(self) -> Iterator[Json]:
         yield from self._close()
@@ -213,6 +215,14 @@ class EventWriter:
 
     def fail(self, code: str, message: str) -> Iterator[Json]:
         yield {"type": "RUN_ERROR", "code": code, "message": message}
+
+    def _opening(self) -> Iterator[Json]:
+        """A client puts the messages that it lacks at the end. So it is first cut back to before the first of them."""
+        snapshot, held = self._snapshot(), self._request.ids_held
+        start = list(takewhile(lambda message: message["id"] in held, snapshot["messages"]))
+        if any(message["id"] in held for message in snapshot["messages"][len(start) :]):
+            yield snapshot | {"messages": start}
+        yield snapshot
 
     def _snapshot(self) -> Json:
         messages = [message for turn in self._earlier for message in _messages(turn, Reply.of(turn, ()))]
