@@ -114,6 +114,15 @@ def test_an_approval_is_given_after_a_reload_and_a_restart(page, node, shown):
     assert site.refunds == ["A1", "A1"] and len(site.stored("answer")) == 1
 
 
+def test_an_answer_that_was_given_elsewhere_first_is_the_one_shown(page, node, shown):
+    site = page(calling("bash", command="touch made"), DONE)
+    question_id = node("await chat.sendMessage({text: 'Go'}); return chat.tool().approval.id")
+    site.client.session("c").answer(question_id, "allow_prefix", "touch")
+    node(approve(False) + "await chat.sendMessage()")
+    [call] = tools(shown()[1])
+    assert (call["state"], call["approval"]["approved"]) == ("output-available", True)
+
+
 def test_a_denial_reaches_the_model_with_its_reason(page, node, shown):
     site = page(REFUND, DONE)
     node("await chat.sendMessage({text: 'Go'});" + approve(False, "'Too late'") + "await chat.sendMessage()")

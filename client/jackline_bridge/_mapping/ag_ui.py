@@ -19,7 +19,7 @@ RUN_LABEL = "agUiRunId"
 _ANSWERED_BY = "answeredBy"
 
 _REASONS = {"approval": "tool_call", "question": "input_required", "verdict": "confirmation"}
-_DECISIONS = {"approval": ["allow", "allow_session", "deny"], "verdict": ["done", "not_done", "go_on"]}
+_DECISIONS = {"approval": ["allow", "allow_session", "allow_prefix", "deny"], "verdict": ["done", "not_done", "go_on"]}
 
 
 class _Source(Shape):

@@ -154,7 +154,7 @@ def decision_for(kind: str, approved: bool) -> str:
 
 
 def is_approval(answer: events.Answered) -> bool:
-    return answer.decision in ("allow", "allow_session", "not_done")
+    return answer.decision.startswith("allow") or answer.decision == "not_done"
 
 
 def failure(result: RunResult) -> str:
