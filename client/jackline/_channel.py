@@ -32,6 +32,7 @@ from ._subscription import Subscriptions
 from ._transport import describe_failure
 from ._watch import Signal, Watch
 
+TOKEN_FUNCTION_FAILED = "the token's function failed"
 _GREETING_TIMEOUT = 5.0
 _NO_TOKEN = "the server needs a token: pass token= (for the command, set JACKLINE_TOKEN or --token-file)"
 _BAD_TOKEN = "the token is wrong, expired or revoked: `jackline token create` on the server makes a new one"
@@ -154,7 +155,7 @@ class Channel:
             with anyio.fail_after(self._context.reconnect_timeout):
                 token = await self._context.current_token()
         except Exception as error:  # its text may hold a secret
-            self.note("connect_failed", reason=(reason := f"the token's function failed with {type(error).__name__}"))
+            self.note("connect_failed", reason=(reason := f"{TOKEN_FUNCTION_FAILED} with {type(error).__name__}"))
             return reason
         deadline = anyio.current_time() + _GREETING_TIMEOUT
         try:

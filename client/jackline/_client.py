@@ -14,7 +14,7 @@ from jackline_protocol._services import DIRECTORY, MANAGEMENT, SESSIONS
 
 from ._arguments import given, python_names, wire_settings
 from ._calls import Calls
-from ._channel import Channel
+from ._channel import TOKEN_FUNCTION_FAILED, Channel
 from ._context import ClientContext, TokenSource
 from ._errors import Closed, ConnectError, OutcomeUnknown, ServerError, SessionRemoved, parse_result
 from ._handles import Handles
@@ -85,7 +85,7 @@ async def connect(
                 if served:
                     tool_server = ToolServer(client._handles, served)
                     tool_server.check_server()
-                    tasks.start_soon(tool_server.serve)
+                    tasks.start_soon(tool_server.serve_in_background)
                 yield client
             except anyio.get_cancelled_exc_class():
                 raise
@@ -147,7 +147,9 @@ class Client:
     ) -> Session:
         """Create a session, with settings such as `instructions=`, `tools=` or `max_turns=`. A change."""
         options = given(id=id, name=name, settings=wire_settings(given(**settings)) or None)
-        options |= filters(self._calls, labels, None)
+        if labels:
+            self._context.require_tool_service("labels")
+            options["labels"] = dict(labels)
         plain = SESSIONS not in self._context.services and options.keys() <= {"id"}
         with python_names():
             created = await self.call(MANAGEMENT if plain else SESSIONS, "create", options, key=key)
@@ -196,6 +198,7 @@ class Client:
 
     async def label_session(self, id: str, labels: Mapping[str, str], *, key: str | None = None) -> None:
         """Replace all of a session's labels. A change."""
+        self._context.require_tool_service("labels")
         await self.call(SESSIONS, "label", id, dict(labels), key=key)
 
     async def remove_session(self, id: str, *, key: str | None = None) -> None:
@@ -239,7 +242,8 @@ class Client:
         try:
             await self._channel.ready()
         except ConnectError as error:
-            advice = "" if self._channel.was_answered else ". Is `jackline serve` running there?"
+            is_explained = self._channel.was_answered or str(error).startswith(TOKEN_FUNCTION_FAILED)
+            advice = "" if is_explained else ". Is `jackline serve` running there?"
             if str(error).endswith("permission denied"):
                 advice = ". Only the server's own user can use its Unix socket; others need a network address"
             raise ConnectError(f"cannot connect to {where}: {error}{advice}") from None

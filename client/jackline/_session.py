@@ -80,10 +80,15 @@ class Session:
         return Run(self._attached, run_id, output)
 
     async def serve(self, tools: Sequence[FunctionTool]) -> None:
-        """Run these tools for this session alone, until cancelled. `connect(tools=...)` serves every session."""
-        server = ToolServer(self._handles, by_name(tools), self._id)
+        """Run these tools for this session alone, until cancelled. `connect(tools=...)` serves every session.
+
+        It raises if the client can no longer serve, such as when its token has ended.
+        """
+        if not (named := by_name(tools)):
+            raise ValueError("serve needs at least one tool")
+        server = ToolServer(self._handles, named, self._id)
         server.check_server()
-        await server.serve()
+        raise await server.serve()
 
     async def transcript(self) -> Subscription:
         """Follow the status, the recent entries, the partial answer, the queue and the open questions. A read."""
@@ -120,7 +125,10 @@ class Session:
         return self.run((await self.call(AGENT, "compact", given(instructions=instructions), key=key))["runId"])
 
     async def configure(self, /, *, key: str | None = None, **settings: Any) -> dict[str, Any]:
-        """Change settings. Returns all those in force, under the names that this takes. A change."""
+        """Change settings. Returns all those in force, under the names that this takes. A change.
+
+        In what it returns, `tools` has only names. To keep a client's tool, give its function again.
+        """
         with python_names():
             in_force = parse_result(await self.call(AGENT, "configure", wire_settings(settings), key=key), dict)
         return {snake_case(name): value for name, value in in_force.items()}

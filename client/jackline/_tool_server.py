@@ -7,16 +7,17 @@ answered, through any outage. This client takes no new claim on a call for which
 
 import logging
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import anyio
+import anyio.lowlevel
 import anyio.to_thread
 import msgspec
 
-from jackline_protocol._functions import FunctionTool, ToolContext, ToolError, Verification
+from jackline_protocol._functions import FunctionTool, ToolContext, ToolError, UnsendableResult, Verification
 from jackline_protocol._services import TOOL_CALLS, TOOLS
 from jackline_protocol._text import clean_text
 
@@ -29,6 +30,7 @@ from ._handles import Handles
 from ._records import _Value
 
 log = logging.getLogger("jackline")
+T = TypeVar("T")
 
 MAX_RESULT_BYTES = 8 * 1024 * 1024
 _MAX_NOTE = 2000  # characters of an error, or of a verification's source or answer
@@ -69,6 +71,7 @@ class ToolServer:
         self._context = handles.calls.context
         self._tools = tools
         self._only = only
+        self._folder = Path.cwd()  # asked once, because a deployment may remove it while the program runs
         self._on_thread = partial(anyio.to_thread.run_sync, abandon_on_cancel=True, limiter=self._context.tool_threads)
 
     def check_server(self) -> None:
@@ -78,19 +81,23 @@ class ToolServer:
         ):
             raise JacklineError("a viewer's or a guest's token cannot serve tools")
 
-    async def serve(self) -> None:
-        """Until it is cancelled, or the client has given up on the server."""
+    async def serve_in_background(self) -> None:
+        log.error("this client no longer serves tools: %s", await self.serve())
+
+    async def serve(self) -> JacklineError:
+        """Serves until it is cancelled. If it cannot go on, it lets the calls under way finish, and returns why."""
         wanted = given(tools=list(self._tools), sessionId=self._only)
         async with anyio.create_task_group() as tasks:
             while True:
-                async with self._context.tool_places:  # news that it could not act on would be kept from others
+                async with self._context.tool_places:  # a full client does not ask, so a free one is told of the call
                     pass
                 try:
                     found = parse_result(await self._ask(self._calls.control, "next", wanted), _Found)
                 except JacklineError as error:
-                    log.error("this client no longer serves tools: %s", error)
-                    return
+                    failure = error
+                    break
                 await tasks.start(self._serve_one, found.session_id)
+        return failure
 
     async def _serve_one(self, session_id: str, *, task_status: Any = anyio.TASK_STATUS_IGNORED) -> None:
         attached = self._handles.hold(session_id)
@@ -112,9 +119,9 @@ class ToolServer:
                 if (granted := await self._ask(attached.channel, "claim", claim)) is None:
                     return
                 job = parse_result(granted, _Job)
-                is_owed, owed[claim_id] = (session_id, job.key) in owed.values(), (session_id, job.key)
-                if is_owed:  # an earlier claim was answered after `busy` was made. This one goes silent instead.
-                    return
+                if (session_id, job.key) in owed.values():
+                    return  # another task here took this call after `busy` was made, so let this claim lapse
+                owed[claim_id] = session_id, job.key
                 self._context.note(session_id, "tool_call", tool=job.tool, task=job.task, key=job.key)
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._keep_claim, attached, claim_id, stop := anyio.CancelScope())
@@ -149,10 +156,10 @@ class ToolServer:
     async def _do(self, job: _Job, session_id: str, stop: anyio.CancelScope) -> dict[str, Any]:
         """Returns the report, whatever the function does."""
         tool = self._tools[job.tool]
-        context = ToolContext(session_id=session_id, workspace=Path.cwd(), idempotency_key=job.key)
+        context = ToolContext(session_id=session_id, workspace=self._folder, idempotency_key=job.key)
         try:
             arguments: Any = msgspec.convert(job.arguments, tool.arguments, strict=False)
-        except msgspec.ValidationError as error:  # the session may have been given another version of the tool
+        except Exception as error:  # the session has another version of the tool, or a `__post_init__` failed
             return {"text": _note(f"bad arguments for {tool.name}: {error}"), "isError": True}
         report: dict[str, Any] = {"stopped": job.task == "run"}
         if job.task == "run":
@@ -165,8 +172,10 @@ class ToolServer:
 
     async def _run(self, tool: FunctionTool, arguments: Any, context: ToolContext) -> dict[str, Any]:
         try:
-            result = await tool.run(arguments, context, self._on_thread)
+            result = await _in_own_task(partial(tool.run, arguments, context, self._on_thread))
         except ToolError as error:
+            if isinstance(error, UnsendableResult):
+                log.error("%s", error)
             return {"text": _note(str(error)), "isError": True}
         except Exception as error:
             _log_failure(f"the tool {tool.name}", error)
@@ -182,14 +191,42 @@ class ToolServer:
         return {"text": text, "isError": result.is_error}
 
     async def _verify(self, tool: FunctionTool, arguments: Any, context: ToolContext) -> Verification | None:
+        if not tool.verifies:
+            return None
         problem = f"It gave no answer in {_VERIFY_TIMEOUT:g} s."
         try:
             with anyio.move_on_after(_VERIFY_TIMEOUT):
-                return await tool.verify(arguments, context, self._on_thread)
+                return await _in_own_task(partial(tool.verify, arguments, context, self._on_thread))
         except Exception as error:
             _log_failure(f"verifying the tool {tool.name}", error)
             problem = f"It failed with {type(error).__name__}."
         return Verification(source=f"the verification of {tool.name}", answer=problem, confirmed=None)
+
+
+async def _in_own_task(function: Callable[[], Awaitable[T]]) -> T:
+    """Keeps asyncio's own cancellations inside the user's function, since anyio would end all serving for one.
+
+    They come from awaiting a cancelled task, or from a failure in an `asyncio.TaskGroup`.
+    """
+    values: list[T] = []
+    errors: list[Exception] = []
+
+    async def call() -> None:
+        try:
+            values.append(await function())
+        except Exception as error:
+            errors.append(error)
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(call)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+    except anyio.get_cancelled_exc_class():
+        if not (values or errors):  # a function that ended in spite of an abort is still reported
+            raise
+    if values:
+        return values[0]
+    raise errors[0] if errors else RuntimeError("something that it awaited was cancelled")
 
 
 def _note(text: str) -> str:

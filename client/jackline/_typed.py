@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from jackline_protocol._functions import schema_of
+from jackline_protocol._pydantic import Reader
 
 from ._errors import JacklineError
 
@@ -17,8 +18,8 @@ def output_schema(output: Any) -> dict[str, Any]:
     except TypeError:
         pass
     try:
-        return _with_its_object_on_top(_adapter(output).json_schema())
-    except (ImportError, TypeError, RuntimeError, ValueError):
+        return Reader(output).schema
+    except TypeError:
         kinds = "a dataclass, TypedDict, msgspec or Pydantic type that JSON can hold, or a JSON Schema as a dict"
         raise TypeError(f"output must be {kinds}; {output!r:.200} is not") from None
 
@@ -29,7 +30,7 @@ def as_type(value: Any, output: Any) -> Any:
     try:
         if _is_for_msgspec(output):
             return msgspec.convert(value, output, strict=False, str_keys=True)
-        return _adapter(output).validate_json(msgspec.json.encode(value))
+        return Reader(output).read(value)
     except ValueError as error:
         advice = "`run.status()` gives it as JSON"
         raise JacklineError(f"the run's output fits its schema, but its type refuses it; {advice}") from error
@@ -41,16 +42,3 @@ def _is_for_msgspec(output: Any) -> bool:
     except TypeError:
         return False
     return True
-
-
-def _adapter(output: Any) -> Any:
-    import pydantic  # whoever has a type of Pydantic's has Pydantic
-
-    return pydantic.TypeAdapter(output)
-
-
-def _with_its_object_on_top(schema: dict[str, Any]) -> dict[str, Any]:
-    """Pydantic gives a recursive model as a mere reference."""
-    if (reference := schema.pop("$ref", None)) is None:
-        return schema
-    return {**schema["$defs"][reference.rpartition("/")[2]], **schema}

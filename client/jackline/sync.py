@@ -7,6 +7,7 @@ Any thread may use these objects. Ctrl-C cancels the call that it interrupts.
 """
 
 import os
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
@@ -25,6 +26,8 @@ from ._transport import Address, Trust
 from .events import Event
 
 __all__ = ["Client", "OutcomeUnknown", "Run", "Session", "Subscription", "Watch", "connect"]
+
+_THREAD = "jackline"
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -47,6 +50,8 @@ def _block(portal: BlockingPortal, function: Callable[[], Awaitable[T]]) -> T:
     try:
         future = portal.start_task_soon(function)
     except RuntimeError as error:
+        if threading.current_thread().name == _THREAD:
+            raise RuntimeError("an async tool cannot use the blocking client: make it a plain function") from None
         raise _errors.Closed("the client was closed") from error
     try:
         return future.result()
@@ -70,7 +75,7 @@ class _Blocking(Generic[Inner]):
 
         try:
             return _block(self._portal, get)
-        except _errors.Closed:  # the thread has gone, so nothing changes any more
+        except (_errors.Closed, RuntimeError):  # the client's thread has gone or is this one, so nothing can race
             return getattr(self._inner, name)
 
 
@@ -269,7 +274,7 @@ def connect(
         tools=tools,
         max_concurrent_tools=max_concurrent_tools,
     )
-    with start_blocking_portal(name="jackline") as portal:
+    with start_blocking_portal(name=_THREAD) as portal:
         bridge = portal.wrap_async_context_manager(connecting)
         client = bridge.__enter__()
         try:

@@ -1,11 +1,14 @@
 """Users' own tools."""
 
+import functools
 import re
 import sys
 import threading
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+import pydantic
 import pytest
 import trio
 from msgspec import Meta
@@ -36,6 +39,63 @@ async def test_a_function_gives_its_schema_and_runs_on_a_thread(folder):
     assert spec["parameters"]["properties"]["a"] == {"type": "integer", "description": "First."}
 
 
+class Address(pydantic.BaseModel):
+    street: str
+
+    @pydantic.field_validator("street")
+    @classmethod
+    def is_known(cls, street):
+        return {"high": "High Street"}[street]
+
+
+@tool
+def ship(
+    to: "list[Address]",
+    context: ToolContext,
+    schema: Annotated[int, pydantic.Field(gt=0)] = 1,
+    days: int = pydantic.Field(3),
+) -> "OnlyForTheTypeChecker":  # noqa: F821
+    """Ship it."""
+    return f"{to[0].street}, {schema}, {days}"
+
+
+SHIPPING = [
+    calling("ship", to=[{"street": "high"}]),
+    calling("ship", to=[{"street": "high"}], schema=0),
+    calling("ship", to=[{"street": "low"}]),
+    DONE,
+]
+
+
+def assert_shipped_once(good, out_of_range, refused):
+    assert good["text"] == "High Street, 1, 3"
+    for each, why in (out_of_range, "minimum of 0"), (refused, "low"):
+        assert "bad arguments for ship" in each["text"] and why in each["text"] and not each["effectUnknown"]
+
+
+async def test_parameters_may_be_pydantics(folder):
+    async with agent(folder, SHIPPING, tools=[ship]) as session:
+        assert_shipped_once(*await results(session))
+
+
+@dataclass
+class Order:
+    id: str
+
+    def __post_init__(self):
+        self.cents = {"A1": 4900}[self.id]
+
+
+async def test_a_type_that_fails_on_an_argument_tells_the_model(folder):
+    @tool
+    def look_up(order: Order):
+        """Look it up."""
+
+    async with agent(folder, [calling("look_up", order={"id": "B2"}), DONE], tools=[look_up]) as session:
+        [result] = await results(session)
+    assert "bad arguments for look_up: 'B2'" in result["text"]
+
+
 def test_a_function_that_cannot_be_a_tool_is_refused_with_the_reason():
     def bare(a: int): ...
     def untyped(a):
@@ -51,6 +111,16 @@ def test_a_function_that_cannot_be_a_tool_is_refused_with_the_reason():
         """."""
 
     for function, reason in [(bare, "docstring"), (untyped, "needs a type"), (odd, "JSON"), (starred, "by name")]:
+        with pytest.raises(TypeError, match=reason):
+            tool(function)
+
+    def method(self):
+        """."""
+
+    def unimported(a: "Receipt"):  # noqa: F821
+        """."""
+
+    for function, reason in [(method, "an instance"), (unimported, "type Receipt"), (functools.partial(good), "wrap")]:
         with pytest.raises(TypeError, match=reason):
             tool(function)
     with pytest.raises(TypeError, match="takes a, which the tool does not"):

@@ -1,6 +1,8 @@
 """Tools that run in a client's process."""
 
+import asyncio
 import threading
+from contextlib import suppress
 
 import pytest
 import trio
@@ -10,6 +12,7 @@ import jackline.sync
 from jackline import events
 from jackline_server import Hooks
 from tests.agent.helpers import calling, entries, finish, question, refusal, until
+from tests.agent.test_tool_functions import SHIPPING, Order, assert_shipped_once, ship
 from tests.support.network import make_token
 from tests.support.servers import running_server
 
@@ -239,6 +242,25 @@ async def test_an_abort_or_a_timeout_reaches_the_function(folder, why):
         assert why in text and unknown
 
 
+async def test_a_function_that_returns_in_spite_of_an_abort_has_its_result_recorded(folder):
+    started = trio.Event()
+
+    @jackline.tool
+    async def refund(order: str):
+        """Refund an order."""
+        started.set()
+        with suppress(trio.Cancelled):
+            await trio.sleep_forever()
+        return "it was too late to stop"
+
+    async with shop(folder, [refund]) as session, jackline.connect(session.server.url, tools=[refund]):
+        run = await session.prompt("Go")
+        await started.wait()
+        await run.abort()
+        await run.wait()
+        assert await results(session) == [("it was too late to stop", False)]
+
+
 async def test_aborting_a_run_that_waits_for_a_client_says_that_the_call_never_ran(folder):
     async with shop(folder, [Bank().refund]) as session:
         run = await session.prompt("Go")
@@ -283,6 +305,8 @@ def faulty(how: str) -> object:
     """Goes wrong."""
     if how == "refuses":
         raise jackline.ToolError("no such order")
+    if how == "unwritable":
+        return ["\ud800"]
     return "x" * 9_000_000 if how == "huge" else {"a": 1}["b"]
 
 
@@ -292,6 +316,7 @@ def faulty(how: str) -> object:
         ({"how": "refuses"}, "no such order", False),
         ({"how": "crashes"}, "faulty failed with KeyError", True),
         ({"how": "huge"}, "its result has 9,000,000 bytes", False),
+        ({"how": "unwritable"}, "faulty ran, but its result cannot be written as JSON", False),
         ({"how": ["a"]}, "bad arguments for faulty", False),
     ],
 )
@@ -313,6 +338,71 @@ def test_the_blocking_client_runs_tools_on_threads_and_they_may_use_it(jackline_
         run = client.session("s", create=True, tools=[refund]).prompt("Go")
         told = [event.text for event in run.events() if isinstance(event, events.ToolFinished)]
     assert told == ['{"sessions":1,"main":false}']
+
+
+@jackline.tool
+async def unruly(how: str, order: Order | None = None):
+    """Goes wrong as only asyncio can."""
+
+    async def fail():
+        raise LookupError
+
+    if how == "awaits a cancelled task":
+        (task := asyncio.create_task(asyncio.sleep(60))).cancel()
+        await task
+    if how == "fails in a task group":
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(fail())
+    return "fine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        ({"how": "awaits a cancelled task"}, "something that it awaited was cancelled"),
+        ({"how": "fails in a task group"}, "failed with ExceptionGroup"),
+        ({"how": "", "order": {"id": "B2"}}, "bad arguments for unruly"),
+        ({"how": ""}, "fine"),
+    ],
+)
+def test_a_client_on_asyncio_serves_on_whatever_its_tool_does(jackline_serve, tmp_path, monkeypatch, arguments, told):
+    url = jackline_serve([calling("unruly", **arguments), calling("unruly", how=""), {"text": "Done."}]).url
+    (release := tmp_path / "release").mkdir()
+    monkeypatch.chdir(release)
+    with jackline.sync.connect(url, tools=[unruly]) as client:
+        release.rmdir()  # as a deployment does
+        run = client.create_session(tools=[unruly], approve="all").prompt("Go")
+        run.wait(timeout=8)
+        first, second = [event.text for event in run.events() if isinstance(event, events.ToolFinished)]
+    assert told in first and second == "fine"
+
+
+def test_an_async_tool_that_uses_the_blocking_client_is_told_what_to_do(jackline_serve):
+    @jackline.tool(risk="read")
+    async def refund(order: str):
+        """Refund an order."""
+        return client.unknown_requests + client.sessions()
+
+    with jackline.sync.connect(jackline_serve(REFUNDING).url, tools=[refund]) as client:
+        run = client.create_session(tools=[refund]).prompt("Go")
+        [told] = [event.text for event in run.events() if isinstance(event, events.ToolFinished)]
+    assert "make it a plain function" in told
+
+
+async def test_parameters_may_be_pydantics(folder):
+    async with shop(folder, [ship], SHIPPING) as session, jackline.connect(session.server.url, tools=[ship]):
+        await finish(session)
+        assert_shipped_once(*await entries(session, "tool_result"))
+
+
+async def test_serving_one_session_raises_when_it_cannot_go_on(folder):
+    async with shop(folder, [faulty]) as session:
+        with pytest.raises(ValueError, match="at least one tool"):
+            await session.serve([])
+        token = await make_token(session.server.url, expiresIn=1)
+        async with jackline.connect(session.server.url, token=token) as client:
+            with pytest.raises(jackline.Unauthorized):
+                await (await client.session("s")).serve([faulty])
 
 
 async def test_a_client_on_another_node_serves_the_call(folder, postgres):

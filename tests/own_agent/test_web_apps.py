@@ -181,3 +181,9 @@ async def test_a_token_function_is_asked_again_when_its_token_ends(folder):
             await owner.call("jackline.access", "revoke", first["id"])
             await status(client, "connected")
             assert await client.sessions() == []
+
+
+async def test_a_token_function_that_fails_is_not_blamed_on_the_server(folder):
+    with pytest.raises(jackline.ConnectError, match=r"the token's function failed with KeyError$"):
+        async with jackline.connect(str(folder / "socket"), token=lambda: {}["token"]):
+            pass

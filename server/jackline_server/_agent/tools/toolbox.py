@@ -145,7 +145,7 @@ class Toolbox:
             kind = _AskHumanArguments if tool is None else tool.arguments
             try:
                 return msgspec.convert(self.as_checked(call), kind, strict=False)
-            except msgspec.ValidationError as error:
+            except Exception as error:  # not only msgspec's: a user's type may have a `__post_init__`
                 problem = str(error)[:500]
         takes = [name + "?" * (name not in schema.get("required", ())) for name in schema.get("properties", ())]
         raise ToolError(f"bad arguments for {call.name}: {problem}. It takes {{{', '.join(takes)}}}")
