@@ -125,10 +125,7 @@ class Session:
         return self.run((await self.call(AGENT, "compact", given(instructions=instructions), key=key))["runId"])
 
     async def configure(self, /, *, key: str | None = None, **settings: Any) -> dict[str, Any]:
-        """Change settings. Returns all those in force, under the names that this takes. A change.
-
-        In what it returns, `tools` has only names. To keep a client's tool, give its function again.
-        """
+        """Change settings. Returns all those in force, under the names that this takes. A change."""
         with python_names():
             in_force = parse_result(await self.call(AGENT, "configure", wire_settings(settings), key=key), dict)
         return {snake_case(name): value for name, value in in_force.items()}

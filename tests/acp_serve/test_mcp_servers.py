@@ -36,7 +36,8 @@ def calls(user):
 
 def tools_of(server, session):
     with jackline.sync.connect(server.url) as client:
-        return client.session(session).configure()["tools"]
+        tools = client.session(session).configure()["tools"]
+        return tools and [each if isinstance(each, str) else each["name"] for each in tools]
 
 
 def test_its_tools_join_the_servers_and_outlast_its_deaths(user):

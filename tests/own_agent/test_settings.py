@@ -47,6 +47,13 @@ async def test_a_star_keeps_the_servers_tools_beside_a_clients_which_can_replace
     assert tool_names(model.requests[0]) == ["search", "refund", "read"]
 
 
+async def test_the_settings_in_force_can_be_sent_back_and_a_clients_tool_stays_the_clients(folder):
+    async with agent(folder) as session:
+        in_force = await session.configure(tools=["read", with_schema({"type": "object"}, "bash")])
+        assert await session.configure(**in_force) == in_force
+        assert in_force["tools"][1]["principal"] == "local"
+
+
 def with_schema(schema, name="look"):
     def look(arguments: dict):
         """Looks."""

@@ -189,7 +189,9 @@ class Agent(Service):
             raise invalid("the workspace cannot change while a run is under way or queued")
         if checked := await self._runtime.check_from(settings, caller.identity, self._work.member):
             change.append(e.Config(settings=checked))
-        return on_the_wire(self._runtime.settings_of(self._work.member, self._state.settings | checked)[0])
+        in_force, tools = self._runtime.settings_of(self._work.member, self._state.settings | checked)
+        # With whole declarations, or sending this back would turn a client's tool into the server's of that name.
+        return on_the_wire(in_force) | ({} if tools is None else {"tools": tools})
 
     @for_members(guests=True)
     @read
