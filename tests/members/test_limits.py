@@ -7,6 +7,7 @@ import pytest
 import trio
 
 import jackline
+from jackline_journal.entries import Usage
 from tests.agent.helpers import calling, entries, finish, question, refusal, until
 from tests.support.network import make_token
 
@@ -145,3 +146,41 @@ async def test_a_guest_of_an_operators_session_has_the_limits_of_a_member(club, 
         guest = await (await server.join(sessionId="customer")).session("customer")
         assert (await finish(guest)).stop_reason == "complete"
         assert await refused_by("member_max_daily_cost", guest.prompt("Again"))
+
+
+@pytest.fixture
+def a_dollar_a_token(monkeypatch):
+    """Prices the scripted model at a cent for a call's input, and a dollar for each token of output."""
+
+    async def cost(provider, usage):
+        return 0.01 + usage.output if usage.cost is None else usage.cost
+
+    monkeypatch.setattr("jackline_server._agent.loop.allowance._cost", cost)
+
+
+@pytest.mark.parametrize("way", ["abort", "abort while it thinks", "abort after an early count", "remove"])
+async def test_the_output_of_an_answer_that_is_cut_short_is_charged(club, a_dollar_a_token, monkeypatch, way):
+    async def stream(self, body, reply):
+        reply.usage = Usage(input=10, output=1) if "count" in way else None  # as Anthropic's first event has it
+        (reply.on_thinking if "thinks" in way else reply.on_text)("word " * 100)
+        await trio.sleep_forever()
+
+    monkeypatch.setattr("jackline_server._agent.models.script.ScriptProvider.stream", stream)
+    async with club(member_max_daily_cost=50) as server:
+        run = await (session := await server.ann.create_session()).prompt("Go")
+        await until(session, lambda state: state["partial"])
+        if way == "remove":
+            await server.ann.remove_session(session.id)
+        else:
+            await run.abort()
+            await run.wait()
+        another = await server.ann.create_session()
+        assert await refused_by("member_max_daily_cost", another.prompt("Again"))
+
+
+@pytest.mark.parametrize(("failure", "ends_as"), [("stall", "budget"), ("fatal", "error")])
+async def test_a_call_that_is_given_up_on_is_charged_and_a_refused_one_is_not(club, a_dollar_a_token, failure, ends_as):
+    async with club([{"failures": [{"kind": failure}]}], member_max_daily_cost=0.015) as server:
+        for _ in range(2):
+            result = await finish(await server.ann.create_session(stall_timeout=0.001, max_retries=0))
+        assert result.stop_reason == ends_as

@@ -1,11 +1,14 @@
 """A member's limits, at each model call.
 
-A call's input is paid for before it is sent, and the rest when it ends. So neither an abort nor a crash makes a call
-free, although vendors report usage only at an answer's end.
+A call's input is paid for before it is sent, and the rest when it ends. Vendors report the output only at an answer's
+end, so that of a call which is cut short is estimated from what had arrived.
 """
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+
+import trio
+from msgspec.structs import replace
 
 from jackline_journal.entries import Usage
 
@@ -20,6 +23,7 @@ from .model_call import ModelAttempt
 
 _UNPRICED = "member_max_daily_cost is set, but what this model costs is unknown."
 _CHARACTERS_PER_TOKEN = 4
+_SETTLE_TIMEOUT = 5.0
 
 
 @asynccontextmanager
@@ -36,19 +40,27 @@ async def within_allowance(work: Work, attempt: ModelAttempt, request_tokens: in
             await accounts.spend(account, day, reserved, checked=True)
     except OverLimit as error:
         raise Ended(Stop("budget", f"The run cannot go on, because {error}.")) from None
-    yield
-    if account is not None and reserved is not None:
-        cost = await _cost(attempt.provider, _usage_of(attempt, request_tokens))
-        with suppress(StoreError):  # the answer matters more, and its input is paid for
-            await accounts.spend(account, day, (reserved if cost is None else cost) - reserved, checked=False)
+    try:
+        yield
+    finally:  # also when the session is removed in mid-answer, unless its account goes with it
+        if account is not None and reserved is not None and (session.member is not None or not session.closed):
+            # If the store fails, the answer matters more, and its input is paid for.
+            with trio.move_on_after(_SETTLE_TIMEOUT, shield=True), suppress(StoreError):
+                cost = await _cost(attempt.provider, _usage_of(attempt, request_tokens))
+                await accounts.spend(account, day, (reserved if cost is None else cost) - reserved, checked=False)
 
 
 def _usage_of(attempt: ModelAttempt, request_tokens: int) -> Usage:
-    if attempt.reply.usage is not None:
-        return attempt.reply.usage
-    if attempt.failure is not None and not attempt.text:  # vendors do not bill a request that they refuse
+    reported, failure = attempt.reply.usage, attempt.failure
+    output = attempt.characters // _CHARACTERS_PER_TOKEN
+    if reported is not None:
+        if attempt.reply.finish is not None or reported.output >= output:
+            return reported
+        return replace(reported, output=output, cost=None)  # Anthropic's first count is of one token or so
+    # Vendors do not bill a request that they refuse. They do bill one that we gave up waiting for.
+    if failure is not None and failure.kind != "timeout" and not attempt.characters:
         return Usage(cost=0.0)
-    return Usage(input=request_tokens, output=len(attempt.text) // _CHARACTERS_PER_TOKEN)
+    return Usage(input=request_tokens, output=output)
 
 
 async def _cost(provider: Provider, usage: Usage) -> float | None:

@@ -43,6 +43,11 @@ class ModelAttempt:
     def text(self) -> str:
         return self._answer.text
 
+    @property
+    def characters(self) -> int:
+        """How much text and thinking has arrived."""
+        return len(self._answer.text) + len(self._answer.thinking)
+
     def facts(self) -> dict[str, Any]:
         """The fields that every entry about a model call has."""
         return {
