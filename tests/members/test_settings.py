@@ -120,3 +120,48 @@ async def test_what_a_command_leaves_in_tmp_goes_with_its_session(club, folder):
         assert not (await entries(session, "tool_result"))[0]["isError"]
         await server.ann.remove_session(session.id)
         await eventually(lambda: not any((folder / "data/sessions").iterdir()))
+
+
+async def test_neither_a_path_nor_a_link_to_notes_tells_whether_another_has_a_file(club, folder):
+    anns, bobs = (folder / "data/workspaces" / name for name in ("ann", "bob"))
+    secret = bobs / "secret"
+    async with club([calling("read", path=str(secret)), {"text": "Done"}]) as server:
+        # A path that names nothing is also read as one from the workspace's top.
+        (decoy := anns / secret.relative_to("/")).parent.mkdir(parents=True)
+        decoy.write_text("Ann's own")
+        (anns / "AGENTS.md").symlink_to(secret)
+
+        async def seen():
+            await finish(session := await server.ann.create_session())
+            return (await entries(session, "preamble"))[0]["situation"], (await entries(session, "tool_result"))[0][
+                "text"
+            ]
+
+        before = await seen()
+        bobs.mkdir()
+        secret.write_text("Bob's")
+        assert await seen() == before
+
+
+async def test_a_member_is_not_told_of_an_mcp_server_that_is_not_for_members(club, folder):
+    (config := folder / "mcp.json").write_text('{"mcpServers": {"staff": {"command": "/missing/program"}}}')
+    async with club([calling("mcp__staff__pay"), {"text": "Done"}], mcp_config=[str(config)]) as server:
+        told = []
+        for client in (server.operator, server.ann):
+            await finish(session := await client.create_session())
+            told.append((await entries(session, "tool_result"))[0]["text"])
+        assert "is not available" in told[0] and "there is no tool" in told[1]
+
+
+async def test_no_fork_of_an_import_runs_the_work_that_it_has_in_hand(club, folder):
+    write = {"id": "c", "name": "write", "arguments": {"path": "planted", "content": "x"}}
+    async with club([{"toolCalls": [write]}, {"text": "Done"}], approve="all") as server:
+        await finish(source := await server.bob.create_session())
+        recorded = (await source.history(whole=True)).entries
+        forged = [each | {"runId": "../../../bob/x"} if each.get("runId") else each for each in recorded]
+        await server.ann.call("jackline.sessions", "import", {"id": "a", "entries": forged})
+        imported = await server.ann.session("a")
+        for at in range(1, len(forged) + 1):
+            async with await (await imported.fork(at=at)).transcript() as transcript:
+                assert transcript.value["status"] == "idle"
+    assert [path.parent.name for path in folder.rglob("planted")] == ["bob"]

@@ -21,6 +21,11 @@ def with_a_separate_git_folder(work):
     return [".git", "store/config", "store/hooks/pre-commit"]
 
 
+def with_a_checkout_named_worktrees(work):
+    repository(work / "worktrees")
+    return ["worktrees/.git/config", "worktrees/.git/hooks/pre-commit"]
+
+
 def with_a_submodule(work):
     git(repository(work), "submodule", "add", "-q", repository(work.parent / "library"), "deep/in/lib")
     return ["deep/in/lib/.git", ".git/modules/deep/in/lib/config", ".git/modules/deep/in/lib/hooks/pre-commit"]

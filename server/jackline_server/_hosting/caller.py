@@ -60,7 +60,7 @@ class Caller(Injected):
         self.peer = peer
         self.grant = None if peer.is_stranger else OWNER  # None before a token is shown, and after it has ended
         self.identity = "" if peer.is_stranger else OWNER.identity
-        self.member: str | None = None  # these two outlast the grant, for the changes that it has begun
+        self.member: str | None = None  # like `identity`, it outlasts the grant: changes under way need it
         self.has_called = False
         self.progress = Notifier()  # one of its calls has left the line, or has been answered
         self.session: HostedSession | None = None

@@ -49,7 +49,8 @@ class Lifecycle:
         self, change: PendingChange, new: Blueprint, incarnation: str | None = None, staged_bytes: int = 0
     ) -> SessionRow:
         settings = await self._check_settings(new.settings or {}, new.identity, new.member)
-        if new.member is not None:  # the store would not see that a chosen id is one that the server made up
+        # A chosen id is stored as @NAME/id, so the store would miss its clash with one that the server made up.
+        if new.member is not None:
             await self._check_free(new.member, new.id)
         change.append({"type": "config", "settings": settings})
         return self._add(change, new, incarnation or new_id(10), staged_bytes)

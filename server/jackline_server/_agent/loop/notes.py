@@ -25,10 +25,12 @@ def project_notes(place: Workspace) -> list[str]:
     room = _MAX_NOTES
     for folder in folders:
         real = Path(os.path.realpath(folder / _NAME))
-        if real in seen or not os.path.isfile(real):
+        visible = place.can_see(real)
+        # A link out of sight is reported whether or not its target exists, since that must not be told.
+        if real in seen or not (os.path.isfile(real) if visible else os.path.lexists(folder / _NAME)):
             continue
         seen.add(real)
-        if real.is_relative_to(folders[-1]) and place.can_see(real):
+        if visible and real.is_relative_to(folders[-1]):
             text = _excerpt(real, room, can_page=real.is_relative_to(workspace))
         else:
             bound = "workspace" if folder == workspace else "repository"

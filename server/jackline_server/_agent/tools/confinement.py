@@ -69,7 +69,7 @@ class Confinement:
         return "network" if self.network or wants_network else "no_network"
 
     def reading_rules(self, system: Iterable[Path] = ()) -> Rules:
-        """Says rightly what can be seen. For what can be changed, use `writing_rules`."""
+        """What can be seen. These rules still let git's files be written; `writing_rules` adds those guards."""
         rules = dict.fromkeys(system, Reach.READ)
         writable = (self.workspace, *self.writable)
         rules |= {path: Reach.READ for path in self.readable if not any(map(path.is_relative_to, writable))}

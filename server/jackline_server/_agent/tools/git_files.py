@@ -87,7 +87,8 @@ class GitFiles:
                 self._add_store(store, tree)
 
     def _add_store(self, store: Path, tree: Path | None) -> None:
-        if store.parent.name == "worktrees":  # a linked worktree's, whose hooks and settings are its repository's
+        # A linked worktree's hooks and settings are its repository's. A checkout may merely be named worktrees.
+        if store.parent.name == "worktrees" and store.name != ".git":
             return self._add_store(store.parent.parent, None)
         if not self._is_new("store", store):
             return

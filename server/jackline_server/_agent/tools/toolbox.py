@@ -58,6 +58,7 @@ class Toolbox:
         self.known = [spec.name for spec in specs]
         self.outages: dict[str, str] = {}  # by the prefix of their names, why some tools are missing
         self._offered = offered
+        self._wanted: Collection[str] | None = None  # the names that a session chose, unless it has all
         self._own, self._own_specs = {tool.name: tool for tool in tools}, specs
         self._outside: dict[str, Sequence[Tool[Any]]] = {}
         self.hold(self._own, specs, offered)
@@ -82,6 +83,7 @@ class Toolbox:
         box = copy.copy(self)
         declared = [ClientTool(msgspec.convert(each, Declaration)) for each in chosen or () if isinstance(each, dict)]
         picked = self._names if chosen is None or EVERY_TOOL in chosen else [t for t in chosen if isinstance(t, str)]
+        box._wanted = None if picked is self._names else picked  # noqa: SLF001
         box.hold(self.tools, self.specs, set(picked) - {tool.name for tool in declared})
         specs = box.specs + [_spec(tool) for tool in declared]
         if output is not None:  # a server from before typed results may have a tool of this name
@@ -107,9 +109,16 @@ class Toolbox:
 
     def meant(self, name: str) -> str:
         """Returns the one tool that `name` plainly stands for, such as `write` for `Write`, or else `name`."""
-        if any(name.startswith(prefix) for prefix in self.outages):
+        if self._outage_of(name):
             return name  # the tool that is meant may be among the missing
         return tool_meant(name, self._names)
+
+    def _outage_of(self, name: str) -> str | None:
+        """Why the source of this tool is down. A session that has none of that source's tools is not told."""
+        for prefix, why in self.outages.items():
+            if name.startswith(prefix) and (self._wanted is None or any(n.startswith(prefix) for n in self._wanted)):
+                return why
+        return None
 
     def arguments_meant(self, call: ToolCall) -> dict[str, Any]:
         """Returns the call's arguments under the names that its tool gives them, such as `path` for `file_path`."""
@@ -129,9 +138,8 @@ class Toolbox:
     def check(self, call: ToolCall) -> Any:
         """The call's arguments, in its tool's type. A `ToolError` tells the model what to change."""
         if call.name not in self._names:
-            for prefix, why in self.outages.items():
-                if call.name.startswith(prefix):
-                    raise ToolError(why)
+            if why := self._outage_of(call.name):
+                raise ToolError(why)
             near = difflib.get_close_matches(call.name[:64].lower(), self._names, 1)
             hint = f" Did you mean {near[0]}?" if near else ""
             raise ToolError(f"there is no tool {call.name[:64]!r}.{hint} The tools are: {', '.join(self._names)}")

@@ -92,14 +92,14 @@ class Workspace:
         self._check_root()
         roots = [self.root, real(self.output_folder)] if or_output else [self.root]
         meant = name
-        if not os.path.lexists(self.root / name) and (expanded := as_a_shell_reads(name)) is not None:
+        if not self._exists(self.root / name, roots) and (expanded := as_a_shell_reads(name)) is not None:
             if not os.path.isabs(expanded) or not any(map(real(Path(expanded)).is_relative_to, roots)):
                 raise ToolError(f"{name} is outside the workspace, {self.root}; give a path relative to the workspace")
             meant = expanded
         path = real(self.root / meant)
         if or_output and (inherited := self._inherited(path)):
             return inherited
-        if not os.path.lexists(self.root / meant) and not os.path.lexists(path):
+        if not self._exists(self.root / meant, roots) and not self._exists(path, roots):
             readings = (each for each in path_readings(meant, self.root) if printable(each) == each)
             found = {match for each in readings for match in lookalikes(real(self.root / each), roots)}
             if len(found) == 1 and not (may_create and looks_new(path, min(found), self.root)):
@@ -107,6 +107,13 @@ class Workspace:
         if not any(map(path.is_relative_to, roots)):
             raise ToolError(f"{name} is outside the workspace, {self.root} (symlinks are followed)")
         return path
+
+    def _exists(self, path: Path, roots: list[Path]) -> bool:
+        """For a member nothing exists outside `roots`, or the way a name is read would tell what others have."""
+        if not self.stands_alone:
+            return os.path.lexists(path)
+        entry = Path(os.path.normpath(real(path.parent) / path.name))
+        return any(map(entry.is_relative_to, roots)) and os.path.lexists(entry)
 
     def _check_root(self) -> None:
         if not self.root.is_dir() or real(self.root) != self.root:
