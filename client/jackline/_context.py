@@ -67,7 +67,7 @@ class ClientContext:
 
     @property
     def principal(self) -> str:
-        return LOCAL_PRINCIPAL if self.access is None else self.access.principal
+        return LOCAL_PRINCIPAL if self.access is None else self.access.identity
 
     def require_tool_service(self, feature: str) -> None:
         """That service came together with other features, so it tells whether a server has those too."""

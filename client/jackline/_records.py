@@ -28,6 +28,16 @@ class Access(_Value, frozen=True):
     session_id: str | None = None
     expires_at: int | None = None
 
+    @property
+    def is_guest(self) -> bool:
+        """Whether it is a member's token for one session, which someone else owns."""
+        return self.role == "member" and self.session_id is not None
+
+    @property
+    def identity(self) -> str:
+        """The name under which the server keeps its keys and tools: `@ann` for the member `ann`, else the principal."""
+        return f"@{self.principal}" if self.role == "member" and not self.is_guest else self.principal
+
 
 class SessionInfo(_Value, frozen=True):
     """Times are epoch milliseconds. A plain Pi server gives only the first two fields."""

@@ -76,9 +76,7 @@ class ToolServer:
 
     def check_server(self) -> None:
         self._context.require_tool_service("a client's tools")
-        if (access := self._context.access) is not None and (
-            access.role == "viewer" or (access.role == "member" and access.session_id is not None)
-        ):
+        if (access := self._context.access) is not None and (access.role == "viewer" or access.is_guest):
             raise JacklineError("a viewer's or a guest's token cannot serve tools")
 
     async def serve_in_background(self) -> None:

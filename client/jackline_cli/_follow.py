@@ -20,7 +20,7 @@ from jackline_journal._transcript import TranscriptState, waits_for_client
 
 from ._connecting import command_line, telling_resolutions
 from ._display.printer import Printer
-from ._display.questions import Decision, Terminal, decisions_for, describe
+from ._display.questions import Decision, Terminal, decisions_for, describe, left_to_another
 from ._exits import Exit, Failure
 from ._terminal import note, print_json
 
@@ -158,8 +158,9 @@ class Follower:
                     self._print_result(
                         await run.status(), questions=[each for each in state["questions"] if each["id"] in ids]
                     )
-                choices = "|".join(decisions_for(waiting[0]) or ["DECISION"]).replace("reply", "reply TEXT")
-                note(f"The run waits for a person: {self._command('answer')} {choices}")
+                if not left_to_another(self.client.access, waiting[0].kind):
+                    choices = "|".join(decisions_for(waiting[0]) or ["DECISION"]).replace("reply", "reply TEXT")
+                    note(f"The run waits for a person: {self._command('answer')} {choices}")
                 return Exit.WAITING
         raise Failure("the session was closed")
 
@@ -171,6 +172,11 @@ class Follower:
             whole = read_entry(await self.session.entry(question.id))
             question = whole if isinstance(whole, e.Question) else question
         note(describe(question))
+        if notice := left_to_another(self.client.access, question.kind):
+            note(notice)
+            if self.terminal:  # someone is here, who can wait for that answer
+                await anyio.sleep_forever()
+            return False
         while decision := await self.terminal.ask(question) if self.terminal else None:
             if await self._decide(question, decision):
                 await anyio.sleep_forever()

@@ -82,6 +82,24 @@ async def test_only_the_principal_that_sent_a_request_can_resolve_it(folder, sen
             assert await heir.resolve(request) == jackline.Receipt("committed", 1)
 
 
+async def test_an_operator_cannot_settle_the_request_of_a_member_with_the_same_name(folder):
+    async with relayed(folder) as (_, relay):
+
+        async def connect_as(role):
+            token = await make_token(relay.url, role, principal="ann")
+            return jackline.connect(relay.url, token=token, outbox=folder / "outbox")
+
+        async with await connect_as("member") as member:
+            relay.lose_reply("create")
+            with pytest.raises(jackline.OutcomeUnknown):
+                await member.create_session("a")
+        async with await connect_as("operator") as operator:
+            with pytest.raises(jackline.WrongPrincipal):
+                await operator.resolve(*operator.unknown_requests)
+        async with await connect_as("member") as member:
+            assert (await member.resolve(*member.unknown_requests)).status == "committed"
+
+
 GOOD = HEADER + sent("a") + sent("b") + '{"settled":"a"}\n'
 
 

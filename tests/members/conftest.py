@@ -3,6 +3,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import pytest
 
 import jackline
+from tests.cli.user import user  # noqa: F401
 from tests.support.network import make_token
 from tests.support.servers import running_server
 

@@ -213,6 +213,12 @@ test("bad input is refused where it is given", async (t) => {
   await assert.rejects(collect(session.run("a").events()), { code: "run_not_found" });
   const { token } = await client.call("jackline.access", "create", [{ role: "viewer" }]);
   await assert.rejects(connect(unix(socket), { token, tools: [act] }), /viewer/);
+  const grant = async (options) => (await client.call("jackline.access", "create", [{ role: "member", ...options }])).token;
+  const member = await connect(unix(socket), { token: await grant({ principal: "ann" }), tools: [act] });
+  t.after(() => member.close());
+  const { id: sessionId } = await member.createSession();
+  assert.deepEqual((await member.sessions()).map(({ owner }) => owner), ["ann"]);
+  await assert.rejects(connect(unix(socket), { token: await grant({ sessionId }), tools: [act] }), /guest's token cannot serve/);
 });
 
 test("a server without the tool service is called too old", async (t) => {

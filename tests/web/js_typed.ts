@@ -56,3 +56,6 @@ await client.sessions({ status: "asleep" });
 list.close();
 
 await session.fork().catch((error: unknown) => error instanceof OutcomeUnknown && client.finish(error.request));
+
+const isMember: boolean = client.access?.role === "member";
+const owners: (string | undefined)[] = (await client.sessions()).map(({ owner }) => owner);

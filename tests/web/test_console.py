@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
@@ -47,6 +48,7 @@ class Site:
         listen = [socket, f"ws://127.0.0.1:{self.relay.target}"]
         server = ServerThread([*turns, ECHO], listen=listen, origin=[self.relay.origin], **settings)
         self.server = self._stack.enter_context(server)
+        self.socket = socket
         self.tokens = {role: token_for(socket, role=role) for role in ("operator", "viewer")}
         return self._stack.enter_context(jackline.sync.connect(socket)).create_session()
 
@@ -156,6 +158,31 @@ def test_a_viewer_watches_an_operator_approve_and_reply(site, visit):
     expect(viewer.get_by_role("log")).not_to_contain_text("the very end")
     press(viewer, "Shortened. Show all")
     expect(viewer.get_by_role("log")).to_contain_text("+the very end")
+
+
+def test_a_member_has_its_own_sessions_and_a_guest_is_offered_only_the_models_questions(site, visit):
+    operators = site.start(call("write", path="a", content="x"), call("ask_human", question="Which colour?"))
+    member = visit()
+    member.goto(f"{site.relay.origin}/#token={token_for(site.socket, 'member', principal='ann')}")
+    expect(member.locator("aside")).to_contain_text("No sessions yet")
+    press(member, "New session")
+    own = SimpleNamespace(id=member.locator(".session-id").inner_text())
+    site.tokens["guest"] = token_for(site.socket, "member", sessionId=own.id)
+    guest = visit(own, "guest")
+    expect(guest.locator("aside")).to_contain_text("Connected as guest")
+    expect(guest.get_by_role("button", name="New session")).to_have_count(0)
+    say(guest, "Write it")
+    expect(guest.locator(".question")).to_contain_text("The session's owner must answer this.")
+    expect(guest.locator(".question button")).to_have_count(0)
+    press(member, "Allow")
+    guest.get_by_label("Your reply").fill("Teal")
+    press(guest, "Reply")
+    for page in member, guest:
+        expect(page.locator(".assistant")).to_have_text("Scripted answer.")
+        page.get_by_role("link", name="Timeline").click()
+        expect(page.locator(".steps")).to_contain_text("Run ended: complete")
+        page.goto(f"{site.relay.origin}/#session={operators.id}")
+        expect(page.locator("main")).to_contain_text("This session cannot be opened")
 
 
 def test_a_cut_link_is_stale_and_then_catches_up_with_all_history(site, visit):

@@ -64,7 +64,7 @@ class _EditorAgent:
             try:
                 session = await self._client.create_session(workspace=cwd, **self._settings)
             except jackline.ServerError as error:
-                if self._server is None or error.code != "service_invalid_value":
+                if self._server is None or error.code not in ("service_invalid_value", "forbidden"):
                     raise
                 session = await self._client.create_session(**self._settings)  # it lacks that folder, or forbids it
             conversation = await self._open(session, cwd)
@@ -104,8 +104,7 @@ class _EditorAgent:
             state: TranscriptState = transcript.value
         workspace = state["settings"].get("workspace") or cwd
         editor = Editor(self._link, session.id, has_forms=self._has_forms)
-        principal = self._client.access.principal if self._client.access else "local"  # as on a Unix socket
-        conversation = EditorSession(session, principal, editor, self._tasks, workspace)
+        conversation = EditorSession(session, self._client.access, editor, self._tasks, workspace)
         self._conversations[session.id] = conversation
         if state["scripted"]:
             conversation.notes.append("The model is scripted.")

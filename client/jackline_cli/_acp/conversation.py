@@ -15,7 +15,7 @@ from anyio.abc import TaskGroup
 import jackline
 from jackline import events
 
-from .._display.questions import DECISIONS, Decision, read_decision
+from .._display.questions import DECISIONS, Decision, left_to_another, read_decision
 from .._journal import entries_of
 from .content import fenced
 from .editor import Dismissed, Editor
@@ -40,11 +40,17 @@ def failure(message: object) -> acp.RequestError:
 
 class EditorSession:
     def __init__(
-        self, session: jackline.Session, principal: str, editor: Editor, tasks: TaskGroup, workspace: str
+        self,
+        session: jackline.Session,
+        access: jackline.Access | None,
+        editor: Editor,
+        tasks: TaskGroup,
+        workspace: str,
     ) -> None:
         self.session = session
         self.notes: list[str] = []  # for the next turn, since a new session has nowhere to show them
-        self.lent = LentTools(session, principal, self.notes)
+        self.lent = LentTools(session, access.identity if access else "local", self.notes)
+        self._access = access
         self._editor = editor
         self._tasks = tasks
         self._workspace = workspace
@@ -174,6 +180,9 @@ class EditorSession:
     async def _ask(self, question: events.Question, teller: Teller, unanswered: anyio.CancelScope) -> None:
         """`unanswered` is cancelled by an answer from any client."""
         with unanswered, suppress(ConnectionError):
+            if notice := left_to_another(self._access, question.kind):
+                await self._editor.say(notice)
+                return
             if question.kind not in DECISIONS:
                 await self._editor.say("The run waits for an answer that this version cannot give. Use another client.")
                 return

@@ -17,7 +17,7 @@ import jackline
 from jackline_journal._reading import read_entry, read_questions
 from jackline_journal._transcript import TranscriptState
 
-from .._display.questions import DECISIONS, read_decision
+from .._display.questions import DECISIONS, left_to_another, read_decision
 from .._display.render import lines, plain, row
 from .._exits import Failure
 from .._follow import SCRIPTED, first_of
@@ -140,7 +140,7 @@ class Chat:
             rows = [f"\x1b[90m{_COLOUR.sub('', line)}\x1b[0m" for line in rows]
             parts.append(row(" Connection lost. This view is stale; reconnecting… ", "bold reverse red"))
         else:
-            parts += live.activity(self._state, anyio.current_time(), viewer=self._viewer)
+            parts += live.activity(self._state, anyio.current_time(), self._client.access)
         if self._drafts.error:
             parts.append(plain(self._drafts.error, "red"))
         if choices := slash.matching(self._buffer.text):
@@ -191,7 +191,7 @@ class Chat:
     def _message(self, text: str) -> UnsentMessage:
         """Words that were begun before an approval was asked for are no answer to it."""
         questions, run = read_questions(self._state), self._state["run"]
-        kind = questions[0].kind if questions else ""
+        kind = questions[0].kind if questions and not left_to_another(self._client.access, questions[0].kind) else ""
         if kind in DECISIONS and (self._begun_at or kind == "question") and (decision := read_decision(kind, text)):
             answer = (decision.name.replace("-", "_"), decision.text)
             return UnsentMessage(text, "answer", questions[0].question_id, answer)

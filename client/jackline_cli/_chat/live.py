@@ -2,10 +2,11 @@
 
 from rich.text import Text
 
+import jackline
 from jackline_journal._reading import read_questions
 from jackline_journal._transcript import TranscriptState, UsageTotals, waits_for_client
 
-from .._display.questions import takes_a_prefix
+from .._display.questions import left_to_another, takes_a_prefix
 from .._display.render import markdown, row, tool_output
 from .._terminal import one_line
 from .scrollback import Parts, Scrollback
@@ -36,16 +37,16 @@ def under_way(state: TranscriptState, scrollback: Scrollback) -> Parts:
     return parts
 
 
-def activity(state: TranscriptState, now: float, *, viewer: bool) -> Parts:
-    if state["questions"] and viewer:
-        return [row("An operator must answer this.", "bold magenta")]
+def activity(state: TranscriptState, now: float, access: jackline.Access | None) -> Parts:
     if state["questions"]:
         question = read_questions(state)[0]
+        if notice := left_to_another(access, question.kind):
+            return [row(notice, "bold magenta")]
         menu = _MENUS.get(question.kind, "The run waits for a person")
         return [row(menu + " · p [words] this prefix" * takes_a_prefix(question), "bold magenta")]
     if not (run := state["run"]):
         return []
-    hint = "" if viewer else "  Esc aborts · type to steer"
+    hint = "" if access is not None and access.role == "viewer" else "  Esc aborts · type to steer"
     if waits_for_client(state):
         return [Text.assemble(("Waiting for a client that serves this tool", "bold magenta"), (hint, "dim"))]
     doing = "Summarising" if run["kind"] == "compact" else "Working"

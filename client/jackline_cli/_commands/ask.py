@@ -83,15 +83,16 @@ def command(
         except ValueError as error:
             raise click.UsageError(f"--tools or JACKLINE_TOOLS: {error}") from None
     workspace = None if server else current_folder()
-    if key and not session_id:
-        session_id = "key-" + hashlib.sha256(key.encode()).hexdigest()[:16]  # so that a repeat finds its session
+    # A repeat with the same key must find the same session.
+    keyed_id = "key-" + hashlib.sha256(key.encode()).hexdigest()[:16] if key else None
     key = key or secrets.token_hex(8)
 
     async def ask(client: jackline.Client) -> Exit:
         if server is None:
             warn_of_older_settings()
+        wanted = session_id or (client.access.session_id if client.access else None) or keyed_id
         with telling_resolutions(client, "setting up the session"):
-            session = await open_or_create(client, session_id, workspace, settings)
+            session = await open_or_create(client, wanted, workspace, settings)
         follower = Follower(client, session, server, terminal, as_json, timeout, typed=schema is not None)
 
         async def send() -> jackline.Run:
@@ -99,11 +100,11 @@ def command(
                 with telling_resolutions(client, "the prompt"):
                     run = await session.prompt(text, key=key, output=schema)
             except (jackline.ServerError, ValueError):
-                if session_id is None:  # nobody knows of it, and it is empty
+                if wanted is None:  # nobody knows of it, and it is empty
                     with suppress(jackline.JacklineError):
                         await client.remove_session(session.id)
                 raise
-            if session_id is None and not (detach or as_json):
+            if wanted is None and not (detach or as_json):
                 note(f"To go on later: --session {shlex.quote(session.id)}")
             return run
 

@@ -29,7 +29,10 @@ def command(server: str | None, limit: int, as_json: bool, timeout: float) -> No
         if as_json:
             print_json(msgspec.to_builtins(shown))
         elif shown:
-            print_table([("SESSION", "STATUS", "UPDATED", "NAME"), *map(_row, shown)])
+            rows = [("SESSION", "OWNER", "STATUS", "UPDATED", "NAME"), *map(_row, shown)]
+            is_member = client.access is not None and client.access.role == "member"
+            with_owners = not is_member and any(session.owner != "local" for session in shown)
+            print_table(rows if with_owners else [(first, *rest) for first, _, *rest in rows])
         else:
             note("There are no sessions yet.")
         if len(found) > len(shown):
@@ -41,5 +44,5 @@ def command(server: str | None, limit: int, as_json: bool, timeout: float) -> No
 
 def _row(session: jackline.SessionInfo) -> tuple[str, ...]:
     updated = datetime.fromtimestamp((session.updated_at or session.created_at) / 1000)
-    cells = (session.session_id, session.status or "-", f"{updated:%Y-%m-%d %H:%M}", session.name or "")
+    cells = (session.session_id, session.owner, session.status or "-", f"{updated:%Y-%m-%d %H:%M}", session.name or "")
     return tuple(map(printable, cells))

@@ -136,4 +136,5 @@ def _row(token: dict[str, Any]) -> tuple[str, ...]:
         for ms in (token["createdAt"], token["expiresAt"])
     )
     name = token["principal"].partition("@")[0]
-    return tuple(map(printable, (token["id"], token["role"], token["sessionId"] or "(all)", name, created, expires)))
+    sessions = token["sessionId"] or ("(its own)" if token["role"] == "member" else "(all)")
+    return tuple(map(printable, (token["id"], token["role"], sessions, name, created, expires)))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import anyio
 
+import jackline
 from jackline import events
 from jackline_journal import entries as e
 from jackline_journal._prefixes import words_of
@@ -110,3 +111,12 @@ class Terminal:
             if line.strip():
                 note(f"{one_line(line, 40)!r} is not one of the choices.")
         return None
+
+
+def left_to_another(access: jackline.Access | None, kind: str) -> str | None:
+    """Says who must answer this kind of question, if this token may not."""
+    if access is not None and access.role == "viewer":
+        return "An operator must answer this."
+    if access is not None and access.is_guest and kind != "question":
+        return "The session's owner must answer this."
+    return None

@@ -1,5 +1,6 @@
 // Making calls, and deciding which of the five ends each one came to.
 
+import { identityOf } from "./access.js";
 import { decodeCbor, encodeCbor } from "./cbor.js";
 import { Channel } from "./channel.js";
 import { ConnectionLost, describe, FatalError, NotSent, OutcomeUnknown, ServerError } from "./errors.js";
@@ -207,7 +208,7 @@ export class Calls {
   }
 
   get #principal() {
-    return this.#context.access?.principal ?? "local"; // that of the Unix socket, where no token is needed
+    return identityOf(this.#context.access);
   }
 
   /** @param {Channel} channel @param {Call} call @param {boolean} sent @param {AbortSignal} [signal] */

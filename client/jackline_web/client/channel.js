@@ -9,7 +9,7 @@ import { after, Backoff } from "./waiting.js";
 import { Source } from "./watch.js";
 
 /**
- * @typedef {{principal: string, role: "operator" | "viewer", sessionId: string | null, expiresAt: number | null}} Access
+ * @typedef {{principal: string, role: "operator" | "viewer" | "member", sessionId: string | null, expiresAt: number | null}} Access
  * @typedef {() => string | Promise<string>} TokenSource
  * @typedef {{status: "connecting" | "connected" | "reconnecting" | "closed", reason: string | null, code?: string}} ConnectionState
  */

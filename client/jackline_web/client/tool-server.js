@@ -4,6 +4,7 @@
 // end of serving aborts its signal. Claiming, renewing and reporting are all safe to repeat, so each is asked again
 // until it is answered, through any outage. This client takes no new claim on a call for which it still owes a report.
 
+import { isGuest } from "./access.js";
 import { randomHex } from "./calls.js";
 import { requireToolService, TOOL_CALLS, TOOLS } from "./channel.js";
 import { FatalError, JacklineError } from "./errors.js";
@@ -53,7 +54,8 @@ export class ToolServer {
    */
   constructor(handles, tools, only) {
     requireToolService(handles.context, "a client's tools");
-    if (handles.context.access?.role === "viewer") throw new JacklineError("a viewer's token cannot serve tools");
+    const { access } = handles.context;
+    if (access?.role === "viewer" || isGuest(access)) throw new JacklineError("a viewer's or a guest's token cannot serve tools");
     this.#handles = handles;
     this.#workload = handles.context.workload;
     this.#control = handles.control;

@@ -53,6 +53,7 @@
  * @property {Labels} [labels]
  * @property {StopReason | null} [stopReason] That of its last run.
  * @property {boolean} [failed] It is idle, and its last run was neither complete nor aborted.
+ * @property {string} [owner] The member who owns it, or else "local".
  */
 
 /**

@@ -1,4 +1,4 @@
-// The box in which an operator writes. Its draft is stored at every keystroke.
+// The box in which a person writes. Its draft is stored at every keystroke.
 
 import { button, h, setText } from "./dom.js";
 

@@ -67,7 +67,7 @@ export class Conversation {
     if (partial !== this.#shown?.partial) patch(this.#partial, markdown((partial?.offset ? "…" : "") + (partial?.text ?? "")));
     if (queue !== this.#shown?.queue) fill(this.#queue, queue.map((input) => this.#queued(input)));
     if (questions[0]?.questionId !== this.#question?.id) {
-      this.#question = questions[0] ? new QuestionCard(questions[0], this.#context.session, this.#context.shelf) : null;
+      this.#question = questions[0] ? new QuestionCard(questions[0], this.#context) : null;
       fill(this.#questions, this.#question?.element);
     }
     this.#question?.setStale(stale);

@@ -1,6 +1,7 @@
 // Messages between the composer and the server's journal. Each is stored, with its key, before it leaves, and keeps
 // that key through every attempt, so that it can be neither lost nor stored twice.
 
+import { identityOf } from "../client/access.js";
 import { OutcomeUnknown } from "../client/jackline.js";
 import { button, fill, h } from "./dom.js";
 import { explain } from "./format.js";
@@ -53,7 +54,7 @@ export class Outgoing {
   }
 
   get #principal() {
-    return this.#client.access?.principal ?? "";
+    return identityOf(this.#client.access);
   }
 
   /** @param {Message} message */

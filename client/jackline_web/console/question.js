@@ -1,5 +1,6 @@
 // What a run waits for: an approval, a reply or a verdict.
 
+import { isGuest } from "../client/access.js";
 import { OutcomeUnknown } from "../client/jackline.js";
 import { argumentsBlock, previewBlock, visible } from "./code.js";
 import { button, fill, h } from "./dom.js";
@@ -7,8 +8,8 @@ import { showAll } from "./entries.js";
 import { explain } from "./format.js";
 import { settle } from "./settle.js";
 
-/** @import {Entry, Session} from "./types.js" */
-/** @import {Shelf} from "./shelf.js" */
+/** @import {Entry} from "./types.js" */
+/** @import {ViewContext} from "./session-page.js" */
 
 /** @type {Record<string, {title: string, field?: string, choices: Record<string, string>}>} */
 const KINDS = {
@@ -34,13 +35,14 @@ export class QuestionCard {
   #stale = false;
   #session;
 
-  /** @param {Entry} question @param {Session} session @param {Shelf | null} shelf null for a viewer */
-  constructor(question, session, shelf) {
+  /** @param {Entry} question @param {ViewContext} context */
+  constructor(question, { client, session, shelf }) {
     const { title, field, choices } = KINDS[question.kind] ?? { title: "A question", choices: {} };
     this.#session = session;
     this.id = /** @type {string} */ (question.questionId);
     this.element = h("section", { class: "question", "aria-label": title }, h("h2", {}, title), this.#detail);
-    this.element.append(shelf ? this.#controls : h("p", { class: "note" }, "An operator must answer this."), this.#status);
+    const other = !shelf ? "An operator" : isGuest(client.access) && question.kind !== "question" ? "The session's owner" : null;
+    this.element.append(other ? h("p", { class: "note" }, `${other} must answer this.`) : this.#controls, this.#status);
 
     const buttons = Object.entries(choices).map(([decision, label], index) =>
       button(label, () => this.#answer(decision), index === 0 && question.kind !== "verdict" ? "primary" : ""),

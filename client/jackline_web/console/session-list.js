@@ -1,5 +1,6 @@
 // The sidebar. The server has no feed of statuses, so the list is polled while the page can be seen.
 
+import { isGuest } from "../client/access.js";
 import { OutcomeUnknown } from "../client/jackline.js";
 import { brand, button, h, patch, setText } from "./dom.js";
 import { STATUS, age, explain } from "./format.js";
@@ -89,10 +90,11 @@ export class SessionList {
   }
 
   #draw() {
+    const { access } = this.#client;
     const live = this.#client.connection.value.status === "connected";
     this.element.classList.toggle("stale", !live);
     this.#link.className = `status ${live ? "done" : "failed"}`;
-    setText(this.#link, live ? `Connected as ${this.#client.access?.role}` : "Reconnecting…");
+    setText(this.#link, live ? `Connected as ${isGuest(access) ? "guest" : access?.role}` : "Reconnecting…");
     const focused = this.#list.querySelector(":focus")?.getAttribute("href");
     patch(this.#list, this.#sessions.length ? this.#sessions.map((session) => this.#row(session)) : [h("p", { class: "note" }, "No sessions yet")]);
     if (focused) [...this.#list.querySelectorAll("a")].find((row) => row.getAttribute("href") === focused)?.focus({ preventScroll: true });
