@@ -44,8 +44,11 @@ class Attached:
         self.calls = calls
         self._hold = _Hold(channel)
         self._followed: Subscription | None = None
-        self._when_dropped = weakref.finalize(self, calls.context.call_soon, self._hold.release)
-        self._when_dropped.atexit = False
+
+    def __del__(self) -> None:
+        # Not `weakref.finalize`, whose global registry would keep a closed client alive through its subscriptions.
+        if not self._hold.is_released:
+            self.calls.context.call_soon(self._hold.release)
 
     @property
     def channel(self) -> Channel:
@@ -59,7 +62,7 @@ class Attached:
         return self._hold.state
 
     def close(self) -> None:
-        self._when_dropped.detach()
+
         self._hold.release()
 
     async def aclose(self) -> None:

@@ -1,6 +1,7 @@
 """What an app that serves many users asks of the client."""
 
 import gc
+import weakref
 
 import pytest
 import trio
@@ -54,6 +55,23 @@ async def test_handles_share_a_link_which_ends_with_the_last_of_them(folder):
         del handles
         gc.collect()
         await eventually(lambda: any(each.kind == "closed" and each.session_id == "a" for each in client.evidence))
+
+
+async def test_an_app_is_freed_with_its_closed_client_although_it_never_closed_its_handles(folder):
+    class App:
+        async def token(self):
+            return await make_token(server.url)
+
+        async def run(self):
+            async with jackline.connect(server.url, token=self.token) as client:
+                self.session = await client.create_session()
+            return weakref.ref(self)
+
+    async with running_server(folder) as server:
+        app = await App().run()
+        await trio.testing.wait_all_tasks_blocked()
+        gc.collect()
+        assert app() is None
 
 
 async def test_a_session_that_was_made_anew_is_not_confused_with_the_old_one(folder):
