@@ -4,6 +4,10 @@ Run from the repository's root: python -m benchmarks.bridge [ROUNDS]
 
 The load and the baseline are those of `streaming`: bare clients of the server itself. In the other rounds the same
 clients read the AI SDK's stream, or AG-UI's, from `jackline bridge`. Each figure is the median of the rounds.
+
+The baseline has two processes and a Unix socket. So what the bridge adds includes a hop over TCP, and on two cores the
+wait for a core. A bridge that falls behind sends several tokens as one event, which lowers its CPU for a token: compare
+that figure only between runs with similar delays.
 """
 
 import json

@@ -95,5 +95,5 @@ class Attached:
             if not await followed._newer_than(version):
                 raise Closed("the session was closed")
             version = followed._version
-            if followed.value is not None:
-                return version, followed.value
+            if (state := followed.value) is not None:
+                return version, state

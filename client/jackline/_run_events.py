@@ -39,8 +39,9 @@ class RunEvents(AsyncIterator[Event]):
         self._drafts_due = -math.inf
 
     async def __anext__(self) -> Event:
-        await anyio.lowlevel.checkpoint()
         narrator = self._narrator
+        if narrator.events or narrator.ended or self._finished:  # otherwise `_advance` is the checkpoint
+            await anyio.lowlevel.checkpoint()
         while not narrator.events:
             if self._finished:
                 raise StopAsyncIteration

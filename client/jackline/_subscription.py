@@ -66,8 +66,10 @@ class Subscription(Watch[Any]):
         if replica is None or self._read_at == self._version:
             return
         self._read_at = self._version
-        states = {key: replica.states(key).get(self._member) for key in replica.keys()}  # noqa: SIM118
-        self._value = states if self._keyed else states.get(None, self._value)
+        if self._keyed:
+            self._value = {key: replica.states(key).get(self._member) for key in replica.keys()}  # noqa: SIM118
+        elif replica.keys():
+            self._value = replica.states().get(self._member)
 
     def _load(self, snapshot: Any) -> dict[str, int]:
         replica = Replica(snapshot)

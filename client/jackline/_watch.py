@@ -64,7 +64,8 @@ class Watch(Generic[T]):
 
     async def _newer_than(self, version: int) -> bool:
         """Wait for a later version. False when there will be none."""
-        await anyio.lowlevel.checkpoint()
+        if self._version != version or self._ended:  # otherwise the wait below is the checkpoint
+            await anyio.lowlevel.checkpoint()
         while self._version == version and not self._ended:
             await self._signal.wait()
         if self._version == version and self._error is not None:

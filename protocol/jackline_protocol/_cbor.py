@@ -23,6 +23,15 @@ _TOO_DEEP = f"nesting is deeper than {MAX_DEPTH}"
 _TOO_WIDE = f"a container holds more than {MAX_CONTAINER_ITEMS} items"
 _BYTE_STRING = "byte strings are not allowed"
 
+# The sizes of the most common items, whose first byte gives their size and shows that they are allowed.
+_SIZE_BY_HEAD = {
+    **dict.fromkeys(range(0x18), 1),  # integers below 24
+    **{0x18: 2, 0x19: 3, 0x1A: 5},  # integers of up to four bytes
+    **{0x60 + length: 1 + length for length in range(24)},  # short text
+    **dict.fromkeys((0xF4, 0xF5, 0xF6), 1),  # false, true and null
+}
+_SIZES = tuple(_SIZE_BY_HEAD.get(head, 0) for head in range(256))
+
 
 class _Interruptible(io.BytesIO):
     """cbor2 holds the interpreter, except while it calls Python. Through this file, other threads get their turns."""
@@ -116,17 +125,12 @@ def _scan(payload: bytes | bytearray, max_items: int, at: int = 0) -> tuple[bool
         while unread:
             unread -= 1
             head = payload[at]
-            at += 1
-            if 0x60 <= head < 0x78:  # short text, by far the most common
-                at += head - 0x60
+            if size := _SIZES[head]:
+                at += size
                 continue
+            at += 1
             if head == 0x78:
                 at += payload[at] + 1
-                continue
-            if head < 0x18 or 0xF4 <= head <= 0xF6:
-                continue
-            if 0x18 <= head <= 0x1A:  # an integer of up to four bytes is always in range
-                at += 1 << (head - 0x18)
                 continue
             if head >= 0xC0:
                 if head != 0xFB:

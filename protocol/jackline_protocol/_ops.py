@@ -53,10 +53,10 @@ class Document:
     @property
     def value(self) -> Any:
         if self._appended:
-            edit = _Batch(self._root)
+            root = self._root
             for path, parts in self._appended.items():
-                edit.apply("a", path, ["".join(parts)])
-            self._root, self._appended = edit.root, {}
+                root = _with_more_text(root, path, "".join(parts))
+            self._root, self._appended = root, {}
         return self._root
 
     def apply(self, ops: Sequence[Op]) -> None:
@@ -84,9 +84,12 @@ class Document:
 
     def _append(self, path: Path, text: str) -> None:
         if path not in self._appended:
+            if not path:
+                raise _refusal("the path is empty")
             # 0 and "0" can name the same key, and their appends must stay in order.
             aliased = any(list(map(str, other)) == list(map(str, path)) for other in self._appended)
-            _Batch(self.value if aliased or len(self._appended) > 16 else self._root).apply("a", path, [""])
+            root = self.value if aliased or len(self._appended) > 16 else self._root
+            _with_more_text(root, path, "")  # refuses a bad path now, and not when the value is read
             self._appended[path] = []
         self._appended[path].append(text)
 
@@ -169,6 +172,19 @@ def _item(parent: Any, key: Any) -> Any:
     if key not in parent if isinstance(parent, dict) else key >= len(parent):
         raise _refusal("the path does not exist")
     return parent[key]
+
+
+def _with_more_text(node: Any, path: Path, text: str) -> Any:
+    """Returns a copy of `node` with `text` appended at `path`. For a lone append, this is cheaper than a `_Batch`."""
+    if not path:
+        if not isinstance(node, str):
+            raise _refusal("the path does not lead to text")
+        return node + text
+    if not isinstance(node, (dict, list)):
+        raise _refusal("the path does not lead to a container")
+    key, copy = _key(node, path[0]), node.copy()
+    copy[key] = _with_more_text(_item(node, key), path[1:], text)
+    return copy
 
 
 def _change_item(verb: str, parent: Any, step: str | int, operands: Sequence[Any]) -> None:

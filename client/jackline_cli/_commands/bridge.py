@@ -49,7 +49,10 @@ def command(server: str | None, host: str, port: int, origin: tuple[str, ...], m
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio does not set it on a socket made this way
     note(f"The bridge listens on http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=_GRACE)
+    # Of uvicorn's two HTTP parsers, only h11 limits the size of a request's headers.
+    config = uvicorn.Config(
+        app, http="h11", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE
+    )
     uvicorn.Server(config).run([listener])
 
 
