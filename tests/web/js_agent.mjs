@@ -299,6 +299,16 @@ test("a run is steered and aborted, and a session is compacted, forked and confi
   assert.deepEqual([kind, instructions], ["compact", "Briefly"]);
 });
 
+test("a prompt carries labels, and can replace an earlier run", async (t) => {
+  const session = await (await start(t, { script: "hello" })).client.createSession();
+  const first = await session.prompt("Tpyo");
+  await first.wait();
+  await (await session.prompt("Typo", { labels: { messageId: "m1" }, replaces: first.id })).wait();
+  const { entries } = await session.history();
+  assert.deepEqual(entries.findLast(({ type }) => type === "user").labels, { messageId: "m1" });
+  assert.equal(entries.find(({ type }) => type === "rewind").to, entries.find(({ type }) => type === "user").id);
+});
+
 test("a session is made once in a race, after a lost answer, and after a removal", async (t) => {
   const [{ network, client }, other] = [await start(t), await start(t)];
   const open = (each, maxTurns) => each.session("raced", { create: true, labels: { race: "1" }, settings: { maxTurns } });

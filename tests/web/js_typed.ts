@@ -28,6 +28,7 @@ const session: Session = await client.session("a", { create: true, settings: { t
 await session.configure({ max_turns: 3 });
 
 const run: Run<Ticket> = await session.prompt<Ticket>("Hi", { output: { type: "object" } });
+await session.prompt("Hello", { labels: { messageId: "m1" }, replaces: run.id });
 const result = await run.wait();
 result.output?.summary.trim();
 // @ts-expect-error
@@ -38,6 +39,7 @@ result.stop_reason;
 for await (const event of run.events()) {
   event satisfies RunEvent<Ticket>;
   if (event.type === "text") event.text.concat(event.cursor);
+  if (event.type === "toolFinished") event.images[0].mimeType;
   if (event.type === "finished") event.result.output?.summary;
   // @ts-expect-error
   if (event.type === "toolStarted") event.text;

@@ -5,8 +5,13 @@ import shutil
 import subprocess
 import tomllib
 from contextlib import ExitStack
+from typing import get_args, get_type_hints
 
+import msgspec
+
+import jackline.sync
 from jackline_conformance import _client
+from jackline_server._agent.settings import AgentSettings
 from tests.support.network import free_port, token_for
 from tests.support.servers import ServerProcess
 
@@ -59,6 +64,20 @@ def test_tools_runs_and_lists_on_real_servers(folder):
         assert passed_in_node("js_agent.mjs", folder) > 0
 
 
+def values_with_their_types(server):
+    """A program in which `tsc` finds any field or word that the server gives and the package's types lack."""
+    with jackline.sync.connect(server.url, token=token_for(server.url, "member", principal="ann")) as client:
+        session = client.create_session()
+        result = session.prompt("Hi").wait()
+        with session.transcript() as transcript:
+            values = [("Transcript", transcript.value), ("RunResult", result), ("Access", client.access)]
+        values += [("SessionInfo", client.sessions()[0])]
+    values += [("Settings", {"approve": word}) for word in get_args(get_type_hints(AgentSettings)["approve"])]
+    return "".join(
+        f'({msgspec.json.encode(value).decode()}) satisfies import("jackline").{name};\n' for name, value in values
+    )
+
+
 def test_another_project_installs_the_package_with_its_types_and_uses_it_in_react(folder, node_programs):
     programs = node_programs("web")
 
@@ -77,10 +96,12 @@ def test_another_project_installs_the_package_with_its_types_and_uses_it_in_reac
     (project / "package.json").write_text(json.dumps({"type": "module"}))
     run(project, "npm", "install", "--offline", "--no-audit", "--no-fund", source / packed)
     shutil.copy(HERE / "js_typed.ts", project)
-    run(project, "tsc", "--strict", "--noEmit", "--module", "nodenext", "js_typed.ts")
+    assert (project / "node_modules/jackline/LICENSE").read_text() == (ROOT / "LICENSE").read_text()
 
     write_examples(project)
     for name in ("js_react.mjs", "js_support.mjs", "js_unix.mjs"):
         shutil.copy(HERE / name, project)
     with ServerProcess(folder, script=[{"text": "Hello"}]) as server:
+        (project / "values.ts").write_text(values_with_their_types(server))
+        run(project, "tsc", "--strict", "--noEmit", "--module", "nodenext", "js_typed.ts", "values.ts")
         assert "# pass 1" in run(project, "node", "--test-reporter=tap", "js_react.mjs", server.path)

@@ -3,6 +3,7 @@
 The model is scripted.
 """
 
+import inspect
 import json
 import subprocess
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import msgspec
 import pytest
 
 import jackline.sync
+from tests.support.pictures import picture
 from tests.support.servers import ServerProcess
 
 from .javascript import HERE, needs_node
@@ -91,8 +93,9 @@ def test_a_killed_programs_other_call_asks_for_a_verdict(server):
 
 def as_in_javascript(event):
     name = type(event).__name__
-    by = {"by": event.by} if name == "Answered" else {}
-    return {"type": name[0].lower() + name[1:], **msgspec.to_builtins(event), **by, "cursor": event.cursor}
+    properties = inspect.getmembers(type(event), lambda member: isinstance(member, property))
+    computed = {key: getattr(event, key) for key, _ in properties}
+    return {"type": name[0].lower() + name[1:], **msgspec.to_builtins(event), **computed}
 
 
 def text_of(events):
@@ -110,9 +113,11 @@ def test_each_client_goes_on_alike_from_the_cursors_of_both(folder):
     failure = {"kind": "stall", "text": "Half 😀 an é"}  # it lasts until the server stops
     script = [
         {"toolCalls": [{"name": "bash", "arguments": {"command": "echo hi"}}]},
+        {"toolCalls": [{"name": "read", "arguments": {"path": "a.png"}}]},
         {"thinking": "Hm 🤔 so then", "text": "One 😀 two 𝄞 é three", "delay": 0.03, "failures": [failure]},
     ]
     with ServerProcess(folder, script=script) as server, jackline.sync.connect(server.url) as client:
+        (server.work / "a.png").write_bytes(picture())
         session = client.create_session()
         run = session.prompt("Go")
 
@@ -133,8 +138,9 @@ def test_each_client_goes_on_alike_from_the_cursors_of_both(folder):
 
         for live in (in_python, in_javascript):
             assert {"thinking", "text", "textWithdrawn", "toolFinished"} <= {event["type"] for event in live}
+            assert [len(event["images"]) for event in live if event["type"] == "toolFinished"] == [0, 1]
             with javascript([event["cursor"] for event in live]) as resumer:
                 for count, event in enumerate(live, 1):
                     rest = resumer.hear()
                     assert rest == [as_in_javascript(each) for each in run.events(after=event["cursor"])]
-                    assert text_of(live[:count] + rest) == script[1]["text"]
+                    assert text_of(live[:count] + rest) == script[-1]["text"]

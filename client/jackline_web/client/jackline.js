@@ -39,6 +39,7 @@ export { tool } from "./tool.js";
  * @typedef {import("./tool.js").ToolContext} ToolContext
  * @typedef {import("./tool.js").Verification} Verification
  * @typedef {import("./values.js").Entry} Entry
+ * @typedef {import("./values.js").Image} Image
  * @typedef {import("./values.js").Page} Page
  * @typedef {import("./values.js").SessionInfo} SessionInfo
  * @typedef {import("./values.js").Settings} Settings

@@ -177,8 +177,8 @@ function happeningOf(entry, state) {
     case "tool_start":
       return { type: "toolStarted", callId, tool, arguments: entry.arguments };
     case "tool_result": {
-      const { isError = false, effectUnknown = false, diff = null, outputFile = null } = entry;
-      return { type: "toolFinished", callId, tool, text, isError, effectUnknown, diff, outputFile };
+      const { images = [], isError = false, effectUnknown = false, diff = null, outputFile = null } = entry;
+      return { type: "toolFinished", callId, tool, text, images, isError, effectUnknown, diff, outputFile };
     }
     case "question": {
       const open = state.questions.some((question) => question.questionId === questionId);

@@ -11,7 +11,7 @@ import { ToolServer } from "./tool-server.js";
 /**
  * @import {CallOptions, ChangeOptions, SubscribeOptions} from "./calls.js"
  * @import {Attached, Handles} from "./handles.js"
- * @import {Entry, Image, JsonSchema, Page, SessionInfo, Settings, SettingsInForce, Transcript} from "./values.js"
+ * @import {Entry, Image, JsonSchema, Labels, Page, SessionInfo, Settings, SettingsInForce, Transcript} from "./values.js"
  * @import {Watch} from "./watch.js"
  */
 
@@ -46,16 +46,18 @@ export class Session {
 
   /**
    * Start a run, or queue it. The same `key` gives the same run, however often it is sent.
-   * `output` is the JSON Schema of a typed result.
+   * `output` is the JSON Schema of a typed result. `labels` are stored with the message, for your own use. With a run's
+   * id as `replaces`, the model no longer sees that run or those after it, which is how a message is edited.
    * @template [Output=unknown]
-   * @param {string} text @param {InputOptions & {output?: JsonSchema}} options @returns {Promise<Run<Output>>}
+   * @param {string} text @param {InputOptions & {output?: JsonSchema, labels?: Labels, replaces?: string}} options
+   * @returns {Promise<Run<Output>>}
    */
-  async prompt(text, { images, output, key, signal } = {}) {
+  async prompt(text, { images, output, labels, replaces, key, signal } = {}) {
     if (output !== undefined) {
       if (!isMap(output)) throw new TypeError("output is a JSON Schema");
       requireToolService(this.#handles.context, "typed results");
     }
-    const prompt = { text: wellFormed(text), images, outputSchema: output };
+    const prompt = { text: wellFormed(text), images, outputSchema: output, labels, replaces };
     return this.run((await this.call(AGENT, "prompt", [prompt], { key, signal })).runId);
   }
 

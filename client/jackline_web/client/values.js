@@ -20,7 +20,7 @@
  * @property {string | null} [workspace]
  * @property {string | null} [model]
  * @property {number | null} [contextWindow]
- * @property {"ask" | "all" | "none" | null} [approve]
+ * @property {"ask" | "auto" | "all" | "none" | null} [approve]
  * @property {boolean | null} [askHuman]
  * @property {number | null} [questionTimeout]
  * @property {number | null} [clientToolTimeout]
@@ -96,8 +96,8 @@
  * @typedef {{type: "text" | "textWithdrawn" | "thinking", text: string}
  *   | {type: "toolStarted", callId: string, tool: string, arguments: Record<string, any>}
  *   | {type: "toolOutput", callId: string, tool: string, text: string}
- *   | {type: "toolFinished", callId: string, tool: string, text: string, isError: boolean, effectUnknown: boolean,
- *       diff: string | null, outputFile: string | null}
+ *   | {type: "toolFinished", callId: string, tool: string, text: string, images: Image[], isError: boolean,
+ *       effectUnknown: boolean, diff: string | null, outputFile: string | null}
  *   | {type: "question", questionId: string, kind: "approval" | "question" | "verdict", callId: string, tool: string,
  *       arguments: Record<string, any>, text: string, preview: string | null, open: boolean}
  *   | {type: "answered", questionId: string, decision: string, text: string, by: string | null}
