@@ -31,8 +31,10 @@ const chat = new Chat({
 async function patientFetch(url, request) {
   while (true) {
     const response = await fetch(url, request).catch(() => request.signal?.throwIfAborted());
-    if (response?.status === 401) signOut();
-    if (response?.status < 500) return response;
+    const isAnswered = response?.status < 500;
+    document.getElementById("outage").hidden = isAnswered;
+    if (response?.status === 401) signOut((await response.json()).message);
+    else if (isAnswered) return response;
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }
@@ -55,7 +57,8 @@ async function stop() {
   if (chat.status === "ready") await catchUp();
 }
 
-function signOut() {
+function signOut(reason) {
+  sessionStorage.refusal = reason;
   sessionStorage.removeItem("token");
   location.reload();
 }
@@ -76,6 +79,7 @@ function Tool({ part }) {
     <fieldset>
       <legend>{tool}</legend>
       <pre>{JSON.stringify(part.input)}</pre>
+      {part.state === "approval-requested" && <pre>{part.approval.descriptor.preview}</pre>}
       {part.state === "approval-requested" && (
         <p>
           {part.approval.requestReason} <button onClick={decide(true)}>Approve</button>{" "}
@@ -100,23 +104,29 @@ function Part({ part }) {
   return part.type === "reasoning" && <details><summary>Thinking</summary><p>{part.text}</p></details>;
 }
 
+function Ending({ stopReason, error }) {
+  if (!stopReason || stopReason === "complete") return null;
+  return stopReason === "aborted" ? <small>Stopped. </small> : <p role="alert">{error ?? stopReason}</p>;
+}
+
 function Conversation() {
   const { messages, status, error } = useChat({ chat });
   useEffect(() => void catchUp(), []);
   const last = messages.at(-1);
+  useEffect(() => void scrollTo(0, document.body.scrollHeight), [last?.id, last?.parts.length, status]);
   const isBusy = status === "submitted" || status === "streaming";
   return (
     <>
       {messages.map(({ id, role, parts, metadata }) => (
         <article key={id} className={role}>
           {parts.map((part, index) => <Part key={index} part={part} />)}
-          {metadata?.stopReason === "aborted" && <small>Stopped. </small>}
+          <Ending {...metadata} />
           {metadata?.scripted && <small>A script plays the model.</small>}
         </article>
       ))}
-      {error && <p role="alert">{error.message}</p>}
+      {error && error.message !== last?.metadata?.error && <p role="alert">{error.message}</p>}
       <form onSubmit={submitted(chat.sendMessage)}>
-        <input name="text" aria-label="Message" autoFocus required />
+        <input name="text" aria-label="Message" placeholder="Message" autoFocus required />
         <button disabled={isBusy}>Send</button>
         {(isBusy || last?.metadata?.status === "waiting") && <button type="button" onClick={stop}>Stop</button>}
         {!isBusy && last?.metadata?.status === "ended" && (
@@ -130,9 +140,10 @@ function Conversation() {
 function SignIn() {
   return (
     <form onSubmit={submitted((given) => (Object.assign(sessionStorage, given), location.reload()))}>
-      <input name="bridge" aria-label="Bridge" defaultValue="http://127.0.0.1:8766" required />
+      <input name="bridge" aria-label="Bridge" defaultValue={sessionStorage.bridge ?? "http://127.0.0.1:8766"} required />
       <input name="token" aria-label="Token" placeholder="Token" type="password" required />
       <button>Sign in</button>
+      {sessionStorage.refusal && <p role="alert">The bridge refused: {sessionStorage.refusal}.</p>}
     </form>
   );
 }

@@ -106,6 +106,7 @@ def visit(folder, context, origin):
     faults = []
     with ExitStack() as stack, context.new_page() as page:
         page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
         yield lambda script=SCRIPT, approve="all": Visit(stack, folder, page, origin, script, approve)
     assert faults == []
 
@@ -140,8 +141,10 @@ def test_the_bridge_is_killed_in_mid_answer(visit):
     here.send()
     here.wait_for_mid_answer()
     here.kill_bridge()
+    expect(here.page.get_by_role("status")).to_contain_text("Trying again to reach the bridge")
     here.start_bridge()
     here.expect_all_once()
+    expect(here.page.get_by_role("status")).to_be_hidden()
 
 
 def test_the_server_is_killed_in_mid_answer(visit):
@@ -173,3 +176,14 @@ def test_stop_ends_the_run_and_the_page_has_what_was_stored(visit):
     assert here.stored("run_end")[0]["stopReason"] == "aborted"
     assert here.page.locator(".text").all_inner_texts() == ["Go", here.stored("assistant")[-1]["text"]]
     assert (here.server.work / "runs").read_text() == "ran\n"
+
+
+def test_the_page_says_why_a_run_failed_also_after_a_reload_and_why_a_token_is_refused(visit):
+    here = visit([{"failures": [{"kind": "fatal", "message": "No credit"}]}])
+    here.send()
+    expect(here.page.get_by_role("alert")).to_have_text(["No credit"])
+    here.page.reload()
+    expect(here.page.get_by_role("alert")).to_have_text(["No credit"])
+    here.page.evaluate("sessionStorage.token = 'wrong'")
+    here.page.reload()
+    expect(here.page.get_by_role("alert")).to_contain_text("the token is wrong")
