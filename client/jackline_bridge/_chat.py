@@ -8,7 +8,7 @@ from jackline import events
 
 from ._history import History, read_history, read_turn
 from ._mapping.requests import Json
-from ._mapping.turns import MESSAGE_LABEL, Prompting, Sending, Turn, plan, reused_id
+from ._mapping.turns import MESSAGE_LABEL, PAGE_PREFIX, Prompting, Sending, Turn, plan, reused_id
 
 
 class Chats:
@@ -50,13 +50,32 @@ class Chats:
         return await self._client.session(chat_id, create=True, **self._settings)
 
 
-async def events_after(session: jackline.Session, earlier: list[Turn], turn: Turn) -> AsyncIterator[events.Event]:
+async def events_after(
+    session: jackline.Session, earlier: list[Turn], turn: Turn, chats: Chats
+) -> AsyncIterator[events.Event]:
     """Waits for the turns ahead of this one to end, and brings them up to date. Returns this turn's events."""
     for ahead in earlier:
         if not ahead.has_ended:
-            await session.run(ahead.run_id).wait()
+            await _outwait(session, ahead.run_id, chats)
             ahead.entries = (await read_turn(session, ahead.run_id)).entries
     return session.run(turn.run_id).events()
+
+
+async def _outwait(session: jackline.Session, run_id: str, chats: Chats) -> None:
+    """Aborts the run if it comes to wait for this page, which follows a later run and would never be asked."""
+    run = session.run(run_id)
+    async for event in run.events():
+        is_asked = isinstance(event, events.Question) and event.open and event.kind in chats.answerable
+        if is_asked or await calls_for_the_page(session, run_id, event, chats):
+            await run.abort()
+
+
+async def calls_for_the_page(session: jackline.Session, run_id: str, event: events.Event, chats: Chats) -> list[str]:
+    """If the event starts a call of a page's tool, returns the ids of all such calls that the run now waits for."""
+    if not (chats.is_owner and isinstance(event, events.ToolStarted) and event.tool.startswith(PAGE_PREFIX)):
+        return []
+    # Only the journal says whether the call is still open, and which others were made with it.
+    return [call["callId"] for call in (await read_turn(session, run_id)).page_calls]
 
 
 async def answer(
@@ -114,7 +133,7 @@ async def _prompt(
     except jackline.ServerError as error:
         if error.code != "session_busy":
             raise
-        await stop(session, history)  # only the runs that were there before, never one that a twin request began
+        await stop(session, history)  # only the runs in `history`, never one that a copy of this request began
         for turn in history.unfinished:
             await session.run(turn.run_id).wait()
         return await prompt()

@@ -1,7 +1,8 @@
 """A page's tools as client tools of its session.
 
 The page runs a call between two requests, when no copy of the bridge is there to hold a claim. So the call stays on
-offer, and the request that brings its result claims it and reports at once.
+offer, and the request that brings its result claims it and reports at once. The tools are declared with
+`claimsLate`, so the server does not take a call without a claim for one that has not run.
 """
 
 from typing import Any

@@ -19,7 +19,7 @@ from ._history import History, read_history, read_turn
 from ._mapping import ag_ui, ai_sdk
 from ._mapping.reply import Reply
 from ._mapping.requests import Refusal, checked_id
-from ._mapping.turns import PAGE_PREFIX, Turn
+from ._mapping.turns import Turn
 
 _NOT_STORED = {"cache-control": "no-store"}
 _NOT_THE_OWNER = "only the session's owner can give it tools"
@@ -29,7 +29,7 @@ async def ai_sdk_send(request: Request, chats: Chats) -> ASGIApp:
     asked = ai_sdk.ChatRequest(await _body(request))
     if (sending := asked.sending) is not None:
         session = await chats.find_or_create(asked.chat_id)
-        # A plain message needs only the last turn, because its key finds an older one.
+        # A message that is no edit needs only the last turn. If an older turn has it, the server knows its key.
         is_plain = sending.if_changed == "refuse"
         history = await read_history(session, until=lambda turn: is_plain or turn.message_id == sending.message.id)
         await chat.answer(session, history, asked.answer_to)
@@ -84,13 +84,10 @@ async def ag_ui_run(request: Request, chats: Chats) -> ASGIApp:
     writer = ag_ui.EventWriter(asked, turn, earlier, reply, scripted=history.scripted)
 
     async def is_over(event: events.Event) -> bool:
-        is_page_call = isinstance(event, events.ToolStarted) and event.tool.startswith(PAGE_PREFIX)
-        if is_page_call and chats.is_owner and not writer.page_calls:
-            # Only the journal says whether the call is still open, and which others were made with it.
-            writer.page_calls = [call["callId"] for call in (await read_turn(session, reply.run_id)).page_calls]
+        writer.page_calls = writer.page_calls or await chat.calls_for_the_page(session, reply.run_id, event, chats)
         return reply.is_over or (bool(writer.page_calls) and writer.page_calls[-1] in reply.calls)
 
-    return EventStream(partial(chat.events_after, session, earlier, turn), writer, is_over, notices=notices)
+    return EventStream(partial(chat.events_after, session, earlier, turn, chats), writer, is_over, notices=notices)
 
 
 async def _resume(session: jackline.Session, history: History, asked: ag_ui.RunRequest) -> None:
@@ -115,7 +112,7 @@ def _ai_sdk_stream(
     async def is_over(_: events.Event) -> bool:
         return reply.is_over
 
-    open_events = partial(chat.events_after, session, [], turn)
+    open_events = partial(chat.events_after, session, [], turn, chats)
     return EventStream(open_events, writer, is_over, ai_sdk.HEADERS, last_line=ai_sdk.LAST_LINE)
 
 

@@ -209,6 +209,7 @@ class ToolOffer(Entry, kw_only=True, tag="tool_offer"):
     call_id: str
     principal: str
     task: ClientTask
+    claims_late: bool = False  # the call may run from now on, even with no claim
 
 
 class ToolClaim(Entry, kw_only=True, tag="tool_claim"):

@@ -1,7 +1,10 @@
 """The real `@ag-ui/client` package against the bridge and a real server. The model is scripted."""
 
+from functools import partial
+
 import pytest
 
+import jackline.sync
 from jackline_bridge import create_app
 from tests.agent.helpers import calling
 from tests.bridge.helpers import DONE, ENDLESS, FAILS_ONCE, NUMBERED, PICTURE, REFUND, SLOW, WORDS, eventually
@@ -203,6 +206,51 @@ def test_a_new_message_ends_a_run_that_waits_for_the_pages_tool(page, node, show
     node("await agent.go({tools}); agent.say('m2', 'Never mind'); await agent.go({tools})")
     assert [entry["stopReason"] for entry in site.stored("run_end")] == ["aborted", "complete"]
     assert [role for role, _ in shown()] == ["user", "assistant", "tool", "user", "assistant"]
+
+
+@pytest.mark.parametrize("ending", ["stop", "another client's abort", "a message without the tool"])
+def test_a_call_that_the_page_may_have_run_ends_with_an_unknown_effect(page, node, ending):
+    site = page(painting("red"), DONE)
+    node("await agent.go({tools})")
+    run = site.client.session("c").run(site.stored("user")[0]["runId"])
+    if ending == "stop":
+        site.http.post("/ai-sdk/chat/c/stop")
+    elif ending == "another client's abort":
+        site.server.restart()
+        run.abort()
+    else:
+        node("agent.say('m2', 'Never mind'); await agent.go()")
+    run.wait()
+    [result] = site.stored("tool_result")
+    assert result["effectUnknown"] and "may have run it" in result["text"]
+
+
+def test_a_pages_call_that_is_claimed_and_then_stopped_has_an_unknown_effect(page, node):
+    site = page(painting("red"), DONE)
+    node("await agent.go({tools})")
+    with jackline.sync.connect(site.server.url, token=site.token) as client:
+        call = partial(client.session("c").call, "jackline.tool-calls", change=False)
+        assert call("claim", {"claimId": "a", "tools": ["page__paint"]})
+        call("finish", {"claimId": "a", "stopped": True})
+    eventually(lambda: site.stored("tool_result"))
+    assert site.stored("tool_result")[0]["effectUnknown"]
+
+
+@pytest.mark.parametrize("call", [REFUND, painting("red")])
+def test_a_queued_message_ends_the_run_ahead_once_that_waits_for_the_page(page, node, call):
+    site = page(calling("refund", order="A0"), call, DONE)
+    site.may_refund.clear()
+    node("""
+        await agent.go({tools});
+        const resume = [{interruptId: agent.pendingInterrupts[0].id, status: 'resolved', payload: {approved: true}}];
+        left = agent.go({resume, tools}).catch(String);
+    """)
+    eventually(lambda: site.refunds)
+    node("agent.abortRun(); await left;" + RELOAD + "agent.say('m2', 'More'); void (going = agent.go({tools}))")
+    eventually(lambda: len(site.client.session("c").transcript().value["queue"]) == 1)
+    site.may_refund.set()
+    node("await until(() => agent.messages.at(-1).content === 'It is done.'); await going")
+    assert [entry["stopReason"] for entry in site.stored("run_end")] == ["aborted", "complete"]
 
 
 def test_a_message_in_mid_answer_waits_and_the_page_gets_both_answers_whole(page, node, shown):

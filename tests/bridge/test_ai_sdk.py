@@ -68,6 +68,16 @@ def test_a_reload_in_mid_answer_gives_the_text_once(page, node, shown):
     assert node("return chat.transport.reconnectToStream({chatId: 'c'})") is None
 
 
+def test_a_reload_while_a_tool_runs_gives_the_text_and_the_call_once(page, node, shown):
+    site = page(REFUND, DONE, approve="all")
+    site.may_refund.clear()
+    node("chat.sendMessage({text: 'Go'}); await until(() => chat.tool()); await chat.stop();" + RELOAD)
+    node("going = chat.resumeStream(); await until(() => chat.status === 'streaming')")
+    site.may_refund.set()
+    node("await going")
+    assert texts(messages := shown()) == ["Go", "I will refund it.|It is done."] and len(tools(messages[1])) == 1
+
+
 def test_an_answer_that_was_cut_off_goes_on_from_the_steps_that_the_page_has(page, node, shown):
     page(REFUND, SLOW, approve="all")
     node("chat.sendMessage({text: 'Go'}); await until(() => chat.text().includes('word3')); await chat.stop()")
@@ -162,6 +172,15 @@ def test_a_verdict_is_an_approval_to_run_again(page, node, answer, decision, sta
     for messages in node("return [chat.messages, await chat.stored()]"):
         assert [call["state"] for call in tools(messages[1])] == [state]
     assert (site.stored("answer")[0]["decision"], len(site.refunds)) == (decision, runs)
+
+
+def test_a_reload_with_a_message_in_the_queue_shows_each_answer_once(page, node, shown):
+    site = page(SLOW | {"delay": 0.04}, SLOW | {"delay": 0.04})
+    session = site.client.create_session("c")
+    session.prompt("Go")
+    session.prompt("More")
+    node(RELOAD + "await chat.resumeStream(); await chat.resumeStream()")
+    assert texts(shown()) == ["Go", WORDS, "More", WORDS]
 
 
 def test_a_new_message_ends_a_run_that_waits_for_its_sender(page, node):

@@ -157,7 +157,7 @@ def _declaration(tool: _Tool) -> Json:
     """The page decides for itself whether to ask its user, so the server is told that no approval is needed."""
     parameters = {"type": "object"} | (tool.parameters or {})
     described = {"description": tool.description or tool.name, "parameters": parameters}
-    return {"name": PAGE_PREFIX + tool.name, **described, "risk": "read"}
+    return {"name": PAGE_PREFIX + tool.name, **described, "risk": "read", "claimsLate": True}
 
 
 class EventWriter:

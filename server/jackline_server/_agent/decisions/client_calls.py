@@ -51,7 +51,7 @@ def coming_back(run: RunState, call: OpenCall, claim_id: str) -> list[e.Entry]:
 
 
 def offer(call: OpenCall, tool: ClientTool, task: e.ClientTask) -> e.ToolOffer:
-    return e.ToolOffer(call_id=call.request.id, principal=tool.principal, task=task)
+    return e.ToolOffer(call_id=call.request.id, principal=tool.principal, task=task, claims_late=tool.claims_late)
 
 
 def after_silence(call: OpenCall, tool: ClientTool) -> e.ToolOffer | e.Question | e.ToolEnd:
@@ -80,6 +80,9 @@ def waiting_notice(call: OpenCall, offered: e.ToolOffer) -> e.Notice:
 
 def given_up(call: OpenCall, why: str, *, only_reads: bool) -> e.ToolEnd:
     """For a call that is on offer, and that no client is to take."""
+    if call.offer is not None and call.offer.claims_late:
+        text = "Its client may have run it, but sent no result, so its effect is unknown."
+        return approvals.result(call, f"{text} {why}", effect_unknown=True)
     unknown = bool(call.claims) and not only_reads
     text = "Its client went silent, and its effect is unknown." if unknown else "Not run."
     return approvals.result(call, f"{text} {why}", effect_unknown=unknown)

@@ -93,7 +93,7 @@ class ClientCall:
         why = f"the call took over {self._work.settings.client_tool_timeout:g} s (client_tool_timeout)"
         if self._work.clock.interruption():
             why = "the run was aborted" if self._work.run.aborting else "the run's time was up"
-        unknown = tool.risk != "read"
+        unknown = tool.risk != "read" or tool.claims_late
         effect = UNKNOWN if unknown else "It changed nothing."
         return ToolOutcome(f"[Stopped because {why}. {effect}]", is_error=True, effect_unknown=unknown)
 

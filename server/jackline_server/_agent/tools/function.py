@@ -47,6 +47,7 @@ class Declaration(Strict, kw_only=True):
     risk: Risk = "execute"
     repeatable: bool = False
     verifies: bool = False
+    claims_late: bool = False  # a client may run a call first, and claim it only when it has the result
     principal: str = ""  # whose clients may serve it. The server fills in the principal that declares it.
 
 
@@ -58,7 +59,7 @@ class ClientTool(Tool[Any]):
     def __init__(self, declared: Declaration) -> None:
         self.name, self.description, self.schema = declared.name, declared.description, declared.parameters
         self.risk, self.repeatable = declared.risk, declared.repeatable
-        self.verifies, self.principal = declared.verifies, declared.principal
+        self.verifies, self.claims_late, self.principal = declared.verifies, declared.claims_late, declared.principal
 
     async def run(self, context: CallContext, arguments: Any) -> ToolResult:
         raise TypeError(f"{self.name} runs in a client")
