@@ -118,7 +118,8 @@ async def _next_for_others(t: ServerTrial) -> None:
     scene = await _Scene.idle(t)
     other = await scene.start_next("another_tool")
     await scene.prompt()
-    await scene.offered()
+    # Not learnt through a second `next`, which could take the news that a wrong server would give to the first.
+    await scene.until(lambda: scene.link.responses[other] or scene.transcript.state["status"] == "waiting", "a wait")
     await scene.link.cancel(other)
     await scene.link.response(other, "cancelled")
 
