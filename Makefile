@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KILLS ?= 1000
+APPROVE ?= all
 # Tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -33,7 +34,7 @@ bench: .venv/.installed-dev
 	@$(BIN)/python -m benchmarks $(ONLY)
 
 storm: .venv/.installed
-	$(BIN)/python -m tests.durability.storm --kills $(KILLS)
+	$(BIN)/python -m tests.durability.storm --kills $(KILLS) --approve $(APPROVE)
 
 FAULTS ?= 200
 faults: .venv/.installed-dev

@@ -29,7 +29,17 @@ from ._errors import (
     WrongServer,
     WrongVersion,
 )
-from ._records import Access, ConnectionState, Evidence, Page, Receipt, RunResult, SessionInfo, UnknownRequest
+from ._records import (
+    Access,
+    ConnectionState,
+    Evidence,
+    FileChange,
+    Page,
+    Receipt,
+    RunResult,
+    SessionInfo,
+    UnknownRequest,
+)
 from ._run import Run
 from ._session import Session
 from ._subscription import Subscription
@@ -45,6 +55,7 @@ __all__ = [
     "ConnectionState",
     "Evidence",
     "FatalError",
+    "FileChange",
     "FunctionTool",
     "JacklineError",
     "NotSent",

@@ -80,6 +80,17 @@ class RunResult(_Value, frozen=True):
     output: Any = None  # the typed result, if one was asked for and the run is complete
 
 
+class FileChange(_Value, frozen=True):
+    """`path` is relative to the workspace, and ends in a slash for a folder. `kind` is added, modified or removed.
+
+    `diff` is in git's format. It is empty if that cannot show the change, and None if the file is too large.
+    """
+
+    path: str
+    kind: str
+    diff: str | None = None
+
+
 class Receipt(_Value, frozen=True):
     """What became of one attempt: committed, not_committed, key_used or unknown."""
 

@@ -10,8 +10,8 @@ from jackline_protocol._services import AGENT
 
 from ._arguments import ImageSource, given, wire_input
 from ._attached import Attached
-from ._errors import parse_result
-from ._records import RunResult
+from ._errors import ServerError, parse_result
+from ._records import FileChange, RunResult
 from ._run_events import RunEvents
 from ._typed import as_type
 from .events import Event
@@ -63,6 +63,27 @@ class Run:
         """Add words for the model's next turn; `run_ended` if too late. Returns the id for `withdraw`. A change."""
         steering = {"runId": self._id, **wire_input(text, images)}
         return str((await self._session.change(AGENT, "steer", steering, key=key))["inputId"])
+
+    async def changes(self, *, diffs: bool = True) -> list[FileChange]:
+        """The files that the run has changed so far, by path. `no_checkpoint` if that is not known. A read."""
+        found: list[FileChange] = []
+        while True:
+            query = {"runId": self._id, "start": len(found), "diffs": diffs}
+            page = parse_result(await self._session.read(AGENT, "changes", query), dict)
+            found += parse_result(page.get("changes"), list[FileChange])
+            if not (page.get("more") and page["changes"]):
+                return found
+
+    async def undo(self, *, key: str | None = None) -> "Run":
+        """Take back the run's changes to files. `undo_conflict` if one has changed since: then none is. A change.
+
+        It waits until the files are restored, and returns the undo, which is a run that can be undone in turn.
+        Cancelling the wait does not stop the undo.
+        """
+        undo = Run(self._session, (await self._session.change(AGENT, "undo", {"runId": self._id}, key=key))["runId"])
+        if (result := await undo.wait()).stop_reason != "complete":
+            raise ServerError("undo_failed", result.error or f"the undo ended as {result.stop_reason}")
+        return undo
 
     async def _ask_patiently(self) -> RunResult:
         result = _result(await self._session.read(AGENT, "run", self._id, patient=True))

@@ -135,10 +135,19 @@ class Session:
         await self.call(AGENT, "withdraw", input_id, key=key)
 
     async def fork(
-        self, id: str | None = None, *, at: int | None = None, name: str | None = None, key: str | None = None
+        self,
+        id: str | None = None,
+        *,
+        at: int | None = None,
+        name: str | None = None,
+        own_workspace: bool = False,
+        key: str | None = None,
     ) -> "Session":
-        """A new session with this one's history, up to the entry `at` or else all of it. A change."""
-        fork = given(sessionId=self._id, id=id, at=at, name=name)
+        """A new session with this one's history, up to the entry `at` or else all of it. A change.
+
+        With `own_workspace`, it works in a new folder that has the files as they were then.
+        """
+        fork = given(sessionId=self._id, id=id, at=at, name=name, ownWorkspace=own_workspace or None)
         calls = self._handles.calls
         return just_created(self._handles, await calls.call(calls.control, SESSIONS, "fork", [fork], key=key))
 

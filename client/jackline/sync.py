@@ -141,6 +141,7 @@ class Run(_Blocking[_run.Run]):
     status = _method(_run.Run.status)
     abort = _method(_run.Run.abort)
     steer = _method(_run.Run.steer)
+    changes = _method(_run.Run.changes)
 
     @property
     def id(self) -> str:
@@ -149,6 +150,10 @@ class Run(_Blocking[_run.Run]):
     def events(self, *, after: str | None = None) -> Iterator[Event]:
         """The run's events from its start, ending with `Finished`. It waits through any outage."""
         return _Steps(self._inner.events(after=after), self._portal)
+
+    def undo(self, *, key: str | None = None) -> "Run":
+        """Take back the run's changes to files, and return the undo, which is a run too."""
+        return Run(_block(self._portal, partial(self._inner.undo, key=key)), self._portal)
 
     def wait(self, timeout: float | None = None) -> RunResult:
         """Wait until the run ends. After `timeout` seconds, raise `TimeoutError` and leave it running."""
@@ -188,9 +193,16 @@ class Session(_Blocking[_session.Session]):
         return Run(self._inner.run(run_id, output=output), self._portal)
 
     def fork(
-        self, id: str | None = None, *, at: int | None = None, name: str | None = None, key: str | None = None
+        self,
+        id: str | None = None,
+        *,
+        at: int | None = None,
+        name: str | None = None,
+        own_workspace: bool = False,
+        key: str | None = None,
     ) -> "Session":
-        return Session(_block(self._portal, partial(self._inner.fork, id, at=at, name=name, key=key)), self._portal)
+        fork = partial(self._inner.fork, id, at=at, name=name, own_workspace=own_workspace, key=key)
+        return Session(_block(self._portal, fork), self._portal)
 
     def __enter__(self) -> Self:
         return self

@@ -19,6 +19,8 @@ _COMMANDS = {
     "ask": "Send a prompt and stream the answer.",
     "answer": "Approve, deny or reply, for a run that waits.",
     "abort": "Stop a session's run.",
+    "diff": "Print what a run changed, as a patch.",
+    "undo": "Take back what a run changed.",
     "sessions": "List a server's sessions.",
     "acp": "Let an editor drive sessions, through the Agent Client Protocol.",
     "bridge": "Serve chat UIs that speak the AI SDK's protocol or AG-UI.",

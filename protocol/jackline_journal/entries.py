@@ -105,8 +105,9 @@ class Dropped(Entry, kw_only=True, tag="dropped"):
 
 
 class RunStart(Entry, kw_only=True, tag="run_start"):
-    kind: Literal["prompt", "compact"] = "prompt"
+    kind: Literal["prompt", "compact", "undo"] = "prompt"
     instructions: str = ""  # for a compaction
+    undoes: str | None = None  # the id of the run whose changes to files an undo takes back
     output_schema: dict[str, Any] | None = None  # the JSON Schema of the run's typed result, if it is to have one
 
 
@@ -190,6 +191,7 @@ class Answer(Entry, kw_only=True, tag="answer"):
 
 
 class ToolStart(Entry, kw_only=True, tag="tool_start"):
+    checkpoint: str | None = None  # the id of the checkpoints around it; empty if it needed them and got none
     call_id: str
     tool: str
     arguments: dict[str, Any]

@@ -22,10 +22,10 @@ from ._agent import (
     ImportedHistory,
     Provider,
     Runtime,
+    SessionFiles,
     ToolCalls,
     Transcript,
     activity_of,
-    copy_outputs,
     wants_sandbox,
 )
 from ._doctor import Doctor
@@ -94,8 +94,15 @@ class Assembly:
                 "the sandbox cannot confine another agent, which runs its own commands; "
                 "remove sandbox on and approve auto, and use that agent's own sandbox"
             )
-        members_folder = self.folder / "workspaces"
-        self.runtime = runtime = Runtime(self.settings, tools, hooks, model, private_files(settings), members_folder)
+        self.runtime = runtime = Runtime(
+            self.settings,
+            tools,
+            hooks,
+            model,
+            private_files(settings),
+            self.folder,
+            shares_folder=settings.database is not None,
+        )
         self.models = pi.offered_models(runtime, self.settings.offer_model)
         self.acp = None
         if engine is None and settings.agent is not None:
@@ -149,12 +156,21 @@ class Serving:
         """The services over one store. They live as long as `nursery`."""
         assembly, settings, entrances = self.assembly, self.assembly.settings, self.entrances
         host = Host(store, settings, nursery, routing.is_live)
+        assembly.runtime.checkpoints.start(nursery, assembly.runtime.mark)
+        files = SessionFiles(assembly.runtime)
         accounts = Accounts(store, settings, activity_of)
         registry = Registry(
-            store, accounts, nursery, assembly.services, assembly.folder / "sessions", settings.idle_timeout, routing
+            store,
+            accounts,
+            nursery,
+            assembly.services,
+            assembly.folder / "sessions",
+            settings.idle_timeout,
+            routing,
+            files.release,
         )
         listing = Directory(store, await store.read(lambda db: journal.latest_sessions(db, DIRECTORY_SIZE)))
-        lifecycle = Lifecycle(store, registry, assembly.runtime.check_new, copy_outputs)
+        lifecycle = Lifecycle(store, registry, assembly.runtime.check_new, files)
         registry.take_in_wants(await store.read(journal.stored_wants))
         host.tokens.load(await store.read(lambda db: tokens.since(db, store.first_epoch)))
         for service in (

@@ -52,8 +52,8 @@ def found_in(db, work):
     return Found(names, journals, lines, notes)
 
 
-def audit(requests, found):
-    """Returns a sentence for each thing that is wrong."""
+def audit(requests, found, *, confined=False):
+    """Returns a sentence for each thing that is wrong. If commands were `confined`, their effects must be known."""
     faults, results = [], {}
     for request in requests:
         if request.fate not in TOOK_EFFECT + DID_NOTHING:
@@ -68,7 +68,20 @@ def audit(requests, found):
         acted = any(event == "effect" for event, _ in notes)
         faults += _audit_session(session, entries, found.lines.get(session, 0) + acted)
         faults += _audit_client_tool(session, entries, notes)
+        if confined:
+            faults += _audit_confined(session, entries, found.lines.get(session))
     return faults
+
+
+def _audit_confined(session, entries, lines):
+    """`lines` is None if the command made no file."""
+    for entry in entries:
+        if entry.get("tool") != "bash":
+            continue
+        if entry["type"] == "question" or entry.get("effectUnknown"):
+            yield f"unknown: the command of {session} has a {entry.get('kind', 'result without an effect')}"
+        elif "was cut off" in entry.get("text", "") and ("added: lines" in entry["text"]) != (lines is not None):
+            yield f"untrue: the command of {session} wrote {lines} lines, and the model was told otherwise"
 
 
 def _effect(request):
@@ -146,6 +159,9 @@ def summary(requests, found):
     counts |= Counter(f"runs {entry['stopReason']}" for entry in entries if entry["type"] == "run_end")
     counts["runs taken up after a kill"] = len({e["runId"] for e in entries if e.get("kind") == "recovered"})
     counts["lines that tools appended"] = sum(found.lines.values())
+    of_commands = [entry for entry in entries if entry.get("tool") == "bash"]
+    counts["commands cut off, with a verdict asked"] = sum(entry.get("kind") == "verdict" for entry in of_commands)
+    counts["commands cut off, with a known effect"] = sum("was cut off" in e.get("text", "") for e in of_commands)
     counts["calls offered to clients"] = len({e["runId"] for e in entries if e["type"] == "tool_offer"})
     counts |= Counter(f"  {e['kind']}" for e in entries if e.get("kind") in ("client_lost", "client_back", "no_client"))
     counts |= Counter(f"  noted by a client: {event}" for notes in found.notes.values() for event, _ in notes)

@@ -29,19 +29,20 @@ WRITERS = 8
 TOOL_HOSTS = 2
 SCRIPT = [{"toolCalls": [{"name": "bash", "arguments": {"command": "echo line >> lines"}}]}, {"text": "It is done."}]
 # Sessions are unloaded almost at once, so that kills also land in checkpoints.
-FLAGS = ("--probe", "--approve", "all", "--idle-timeout", "0.05")
+FLAGS = ("--probe", "--idle-timeout", "0.05")
 
 
-async def storm(folder, kills, seed, report=lambda line: None):
+async def storm(folder, kills, seed, report=lambda line: None, approve="all"):
     """Returns the requests, and what the disk holds at the end."""
     dice, requests = random.Random(seed), []
-    with ServerProcess(folder, *FLAGS, "--client-tool-lease", 0.3, script=SCRIPT) as server:
+    with ServerProcess(folder, *FLAGS, "--approve", approve, "--client-tool-lease", 0.3, script=SCRIPT) as server:
         (server.work / NOTES).mkdir()
         writers = [Writer(f"w{n}", server, random.Random(dice.random()), requests) for n in range(WRITERS)]
         counters = [await writer.create_counter() for writer in writers[:2]]
         async with _tool_hosts(server, dice) as hosts, trio.open_nursery() as nursery:
             for writer in writers:
-                writer.counters, writer.declarations = counters, DECLARATIONS
+                # Under auto a client's tool needs a person, and the point is that no run does.
+                writer.counters, writer.declarations = counters, DECLARATIONS * (approve == "all")
                 nursery.start_soon(writer.run)
             start_up = 0.0
             for kill in range(1, kills + 1):
@@ -113,12 +114,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=random.randrange(2**32), help="fixes the choices, not the timing")
+    parser.add_argument("--approve", choices=["all", "auto"], default="all", help="auto confines the commands")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="jl-storm-", dir="/tmp")).resolve()
     print(f"{options.kills} kills, {WRITERS} clients, a scripted model, seed {options.seed}, in {folder}", flush=True)
     began = time.monotonic()
-    requests, found = trio.run(storm, folder, options.kills, options.seed, lambda line: print(line, flush=True))
-    faults = audit(requests, found)
+    requests, found = trio.run(storm, folder, options.kills, options.seed, partial(print, flush=True), options.approve)
+    faults = audit(requests, found, confined=options.approve == "auto")
     faults += [f"logged: {line}" for line in (folder / "server.log").read_text().splitlines() if " ERROR " in line]
     print(summary(requests, found), *faults[:50], sep="\n")
     print(f"{options.kills} kills in {time.monotonic() - began:.0f} s: {len(faults)} faults")

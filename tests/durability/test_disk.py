@@ -145,7 +145,7 @@ async def test_damage_in_a_store_too_large_to_check_is_named_when_it_is_read(fol
 
 async def test_the_folder_of_a_removed_session_goes_after_a_crash(folder, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(registry, "_remove_folder", lambda _: trio.sleep_forever())
+        patch.setattr(registry.Registry, "_remove_folder", lambda *_: trio.sleep_forever())
         async with running_server(folder) as server, jackline.connect(server.url) as client:
             for name in ("kept", "removed"):
                 await client.create_session(name)

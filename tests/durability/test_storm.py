@@ -3,6 +3,7 @@ import copy
 import pytest
 import trio
 
+from tests.sandbox.helpers import needs_bubblewrap
 from tests.support.scratch import scratch_folder
 
 from .accounts import TOOK_EFFECT, audit
@@ -26,6 +27,18 @@ def test_every_request_is_accounted_for_and_the_audit_can_fail(outcome):
         spoilt = copy.deepcopy(outcome)
         spoil(*spoilt)
         assert any(fault.startswith(word) for fault in audit(*spoilt)), spoil.__name__
+
+
+@needs_bubblewrap
+async def test_under_auto_no_command_needs_a_verdict_and_the_audit_can_fail(folder):
+    requests, found = await storm(folder, 2, 1, approve="auto")
+    assert audit(requests, found, confined=True) == []
+    name, rows = journal_with(found, "tool_result")
+    found.lines[name] = 1
+    result = next(row for row in rows if row["type"] == "tool_result")
+    result.update(text="It was cut off. No file in the workspace changed.")
+    rows.append(result | {"id": len(rows) + 1, "type": "question", "kind": "verdict"})
+    assert {fault.partition(":")[0] for fault in audit(requests, found, confined=True)} == {"untrue", "unknown"}
 
 
 def journal_with(found, kind):

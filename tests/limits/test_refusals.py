@@ -133,5 +133,5 @@ async def test_tool_output_obeys_both_its_settings(folder):
         (result,) = await entries(session, "tool_result")
     assert len(result["text"].encode()) <= 2048
     assert "limit of 5,000 bytes" in result["text"]
-    kept = [path for path in (folder / "data" / "sessions").rglob("*") if path.is_file()]
+    kept = (folder / "data" / "sessions").glob("*/output/*")
     assert [path.stat().st_size for path in kept] == [5000]

@@ -72,6 +72,7 @@ ON_SERVER = [
     (SESSIONS, "import", [{"entries": []}], "OM"),
     (SESSIONS, "fork", [{"sessionId": MINE}], "OM"),
     (SESSIONS, "fork", [{"sessionId": "@bob/last"}], "O ?M"),
+    (SESSIONS, "fork", [{"sessionId": MINE, "ownWorkspace": True}], ""),  # a member has one workspace
     (MANAGEMENT, "remove", ["@bob/last"], "O ?M"),
     (RECEIPTS, "resolve", ["once:a:key"], "OMom"),
     ("jackline.tools", "next", [{"tools": []}], "OMo"),
@@ -95,6 +96,8 @@ ON_SESSION = [
     (AGENT, "withdraw", ["id"], "OMom"),
     (AGENT, "abort", ["id"], "OMom"),
     (AGENT, "answer", [{"questionId": "id", "decision": "allow"}], "OMom"),  # m only replies: see tests/members
+    (AGENT, "changes", [{}], "OVMov"),
+    (AGENT, "undo", [{}], "OMo"),
     (AGENT, "compact", [], "OMo"),
     (AGENT, "configure", [{"maxTurns": 3}], "OMo"),
     (AGENT, "configure", [{"workspace": "."}], ""),  # a member's session stays in the member's folder

@@ -84,7 +84,7 @@ class Cluster:
                 await relays.start(relay.run)
                 home.mkdir()
                 shared = ("--data", self._folder / "data", "--workspace", self.work, "--database", relay.url)
-                node = ServerProcess(home, *FLAGS, *shared, "--lease", LEASE, script=SCRIPT)
+                node = ServerProcess(home, *FLAGS, "--approve", "all", *shared, "--lease", LEASE, script=SCRIPT)
                 node.relay = relay
                 self.nodes.append(node)
                 starting.start_soon(_start, node)

@@ -113,6 +113,7 @@ class Machine:
             workspace="/",  # the same bytes on every machine; no tool uses it
             model="script:simulation",  # only a name: the surroundings give the provider
             probe=True,
+            checkpoints="off",  # no seed can reach a file
             approve=history.random.choice(["all", "all", "ask"]),
             stall_timeout=3,
             client_tool_lease=LEASE,

@@ -4,6 +4,7 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { existsSync, readFileSync } from "node:fs";
 import test from "node:test";
 import { connect, tool, ToolError } from "../../client/jackline_web/client/jackline.js";
 import { breakableNetwork, collect, eventually, until } from "./js_support.mjs";
@@ -50,6 +51,22 @@ test("the manual's support bot refunds, and gives a typed result after a wrong o
   assert.deepEqual(refunds, [["A1", 500, "string"]]);
   const { instructions, tools } = await (await client.session("customer-7")).configure({});
   assert.deepEqual([instructions, tools], ["You are a shop's support agent.", ["refund"]]);
+});
+
+test("a run's changes are listed, forked, undone once for a key, and redone", async (t) => {
+  const { client } = await start(t, { script: "write" });
+  const session = await client.createSession({ settings: { approve: "all" } });
+  const run = await session.prompt("Go");
+  await run.wait();
+  const [{ path, kind, diff }, ...others] = await run.changes();
+  assert.deepEqual([path, kind, diff.endsWith("+new\n"), others], ["a.txt", "added", true, []]);
+  const { workspace } = await (await session.fork({ ownWorkspace: true })).configure({});
+  const undo = await run.undo({ key: "once" });
+  assert.equal((await run.undo({ key: "once" })).id, undo.id);
+  await assert.rejects(run.undo(), { code: "nothing_to_undo" });
+  assert.deepEqual([`${folder}/write/work/a.txt`, `${workspace}/a.txt`].map(existsSync), [false, true]);
+  await undo.undo();
+  assert.equal(readFileSync(`${folder}/write/work/a.txt`, "utf8"), "new\n");
 });
 
 test("whatever a function does becomes a result, and no message is logged", async (t) => {

@@ -51,6 +51,7 @@ def test_tools_runs_and_lists_on_real_servers(folder):
     scripts = {
         "hello": [hello],
         "act": [calling("act", order="A1"), hello],
+        "write": [calling("write", path="a.txt", content="new\n"), hello],
         "seven": [*(calling("act", way=way) for way in range(7)), hello],
         "support": [calling("refund", order="A1", cents=500), *answers],
         "long": [{"text": long, "delay": 0.03, "failures": [failure]}],

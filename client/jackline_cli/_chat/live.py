@@ -49,7 +49,7 @@ def activity(state: TranscriptState, now: float, access: jackline.Access | None)
     hint = "" if access is not None and access.role == "viewer" else "  Esc aborts · type to steer"
     if waits_for_client(state):
         return [Text.assemble(("Waiting for a client that serves this tool", "bold magenta"), (hint, "dim"))]
-    doing = "Summarising" if run["kind"] == "compact" else "Working"
+    doing = {"compact": "Summarising", "undo": "Undoing"}.get(run["kind"], "Working")
     if retry := run.get("retry"):
         doing = f"Trying the model again ({one_line(retry['kind'])})"
     spinner = _SPINNER[int(now * 8) % len(_SPINNER)]

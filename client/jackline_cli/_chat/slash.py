@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from rich.table import Table
@@ -9,7 +10,8 @@ from rich.table import Table
 import jackline
 from jackline_journal._transcript import TranscriptState
 
-from .._display.render import row
+from .._changes import NO_CHANGES, chosen_run, not_in_patch
+from .._display.render import quoted, row
 from .live import cost
 from .screen import Screen
 
@@ -18,6 +20,8 @@ COMMANDS = {
     "/new": "begin another session",
     "/model": "show the model; with PROVIDER:NAME, change it",
     "/compact": "summarise the older history, with instructions if you like",
+    "/diff": "show what the last run that changed files did to them",
+    "/undo": "take back those changes; a second /undo brings them back",
     "/fork": "go on in a copy of this session, with a name if you like",
     "/usage": "show tokens and cost",
     "/discard": "drop the messages that are held as outcome unknown",
@@ -33,6 +37,8 @@ _KEYS = {
     "Ctrl-D": "leave, keeping the draft",
 }
 _LISTED = 20
+_DIFF_LINES = 500
+_DIFF_WIDTH = 1000
 
 
 def parse(text: str) -> tuple[str, str] | None:
@@ -76,11 +82,24 @@ class Slash:
                 self.screen.say(f"Model: {settings.get('model') or 'none'}")
             case "/compact":
                 await self.session.compact(argument or None)
+            case "/diff" | "/undo" if (run := await chosen_run(self.session, argument or None)) is not None:
+                await (self._show_changes(run) if name == "/diff" else run.undo())  # an undo's notice names the files
+            case "/diff" | "/undo":
+                self.screen.say(NO_CHANGES)
             case "/usage":
                 self.screen.print("", listing(_usage(state)))
             case _:
                 self.screen.print("", listing(_KEYS | COMMANDS))
         return None
+
+    async def _show_changes(self, run: jackline.Run) -> None:
+        changes = await run.changes()
+        found = "".join(change.diff or "" for change in changes).replace("\r\n", "\n").split("\n")[:-1]
+        self.screen.print("", *quoted([line[:_DIFF_WIDTH] for line in found[:_DIFF_LINES]], diff=True))
+        if len(found) > _DIFF_LINES:
+            self.screen.say(f"{len(found) - _DIFF_LINES:,} more lines: jackline diff {self.session.id} --run {run.id}")
+        for line in islice(not_in_patch(changes), _LISTED) if changes else ["That run changed no file."]:
+            self.screen.say(line)
 
     def _about(self, info: jackline.SessionInfo) -> str:
         return f"{'this one' if info.session_id == self.session.id else info.status or '':8}  {info.name or ''}"

@@ -92,7 +92,7 @@ def _parts(entry: e.AgentEntry | None) -> tuple[str, str, bool] | None:
             schema = (
                 "" if entry.output_schema is None else _folded("Schema of the result", _json(entry.output_schema, 2))
             )
-            return "Run started", _prose(entry.instructions) + schema, False
+            return "Undo started" if entry.undoes else "Run started", _prose(entry.instructions) + schema, False
         case e.RunEnd():
             output = "" if entry.output is None else f"<pre>\n{_text(_json(entry.output, 2))}</pre>"
             return (

@@ -49,6 +49,7 @@ export { tool } from "./tool.js";
 
 /** @template T @typedef {WatchHandle<T>} Watch */
 /** @template [Arguments=any] @typedef {import("./tool.js").Tool<Arguments>} Tool */
+/** @typedef {import("./values.js").FileChange} FileChange */
 /** @template [Output=unknown] @typedef {import("./run.js").Run<Output>} Run */
 /** @template [Output=unknown] @typedef {import("./values.js").RunEvent<Output>} RunEvent */
 /** @template [Output=unknown] @typedef {import("./values.js").RunResult<Output>} RunResult */

@@ -3,12 +3,13 @@
 import { refuseOthers } from "./arguments.js";
 import { AGENT } from "./channel.js";
 import { parseCursor } from "./cursor.js";
+import { ServerError } from "./errors.js";
 import { RunEvents } from "./run-events.js";
 import { wellFormed } from "./text.js";
 
 /**
  * @import {ChangeOptions} from "./calls.js"
- * @import {Image, RunEvent, RunResult, Transcript} from "./values.js"
+ * @import {FileChange, Image, RunEvent, RunResult, Transcript} from "./values.js"
  */
 
 /**
@@ -71,6 +72,33 @@ export class Run {
   async steer(text, { images, key, signal } = {}) {
     const args = [{ runId: this.id, text: wellFormed(text), images }];
     return (await this.#session.call({ serviceId: AGENT, member: "steer", args }, { key, signal })).inputId;
+  }
+
+  /**
+   * The files that the run has changed so far, by path. `no_checkpoint` if that is not known.
+   * @param {{diffs?: boolean}} options @returns {Promise<FileChange[]>}
+   */
+  async changes({ diffs = true, ...others } = {}) {
+    refuseOthers(others, "diffs");
+    for (const found = []; ; ) {
+      const args = [{ runId: this.id, start: found.length, diffs }];
+      const { changes, more } = await this.#session.read({ serviceId: AGENT, member: "changes", args });
+      found.push(...changes);
+      if (!more || !changes.length) return found;
+    }
+  }
+
+  /**
+   * Take back the run's changes to files. `undo_conflict` if one has changed since: then none is.
+   * Resolves once they are restored, with the undo, which is a run that can be undone in turn.
+   * @param {ChangeOptions} [options] @returns {Promise<Run>}
+   */
+  async undo(options) {
+    const { runId } = await this.#session.call({ serviceId: AGENT, member: "undo", args: [{ runId: this.id }] }, options);
+    const undo = new Run(this.#session, runId);
+    const { stopReason, error } = await undo.wait({ signal: options?.signal });
+    if (stopReason !== "complete") throw new ServerError("undo_failed", error ?? `the undo ended as ${stopReason}`);
+    return undo;
   }
 
   /** @param {AbortSignal} [signal] @returns {Promise<RunResult<Output>>} */

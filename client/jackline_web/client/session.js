@@ -116,11 +116,12 @@ export class Session {
 
   /**
    * A new session with this one's history, up to the entry `at` or else all of it.
-   * @param {{id?: string, at?: number, name?: string} & ChangeOptions} options @returns {Promise<Session>}
+   * With `ownWorkspace`, it works in a new folder that has the files as they were then.
+   * @param {{id?: string, at?: number, name?: string, ownWorkspace?: boolean} & ChangeOptions} options @returns {Promise<Session>}
    */
-  async fork({ id, at, name, key, signal } = {}) {
+  async fork({ id, at, name, ownWorkspace, key, signal } = {}) {
     const { calls, control } = this.#handles;
-    const call = { serviceId: SESSIONS, member: "fork", args: [{ sessionId: this.id, id, at, name }] };
+    const call = { serviceId: SESSIONS, member: "fork", args: [{ sessionId: this.id, id, at, name, ownWorkspace }] };
     return justCreated(this.#handles, await calls.call(control, call, { key, signal }));
   }
 

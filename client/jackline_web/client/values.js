@@ -57,6 +57,13 @@
  */
 
 /**
+ * @typedef {object} FileChange
+ * @property {string} path Relative to the workspace. A folder's ends in a slash.
+ * @property {"added" | "modified" | "removed"} kind
+ * @property {string | null} diff In git's format. Empty if that cannot show the change, and null if it is too large.
+ */
+
+/**
  * @typedef {object} Transcript
  * @property {"idle" | "running" | "waiting"} status
  * @property {{runId: string, kind: string, retry: {attempt: number, kind: string, error: string, at: number} | null}

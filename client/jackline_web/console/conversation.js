@@ -107,5 +107,6 @@ function activity({ status, run, partial, tools }) {
   if (run?.retry) return `Trying again, after attempt ${run.retry.attempt}. ${run.retry.error}`;
   if (status !== "running" || partial?.text || tools.length) return "";
   if (partial?.thinking) return `Thinking: …${partial.thinking.slice(-200)}`;
+  if (run?.kind === "undo") return "Undoing…";
   return run?.kind === "compact" ? "Summarising the context…" : "Working…";
 }

@@ -81,7 +81,7 @@ export class QuestionCard {
     }
     fill(
       this.#detail,
-      h("p", {}, visible(question.text)),
+      ...String(question.text).split("\n").map((line) => h("p", {}, visible(line))),
       question.kind !== "question" && previewBlock(question),
       question.preview && h("details", { class: "aside" }, h("summary", {}, "All arguments"), argumentsBlock(question.arguments ?? {})),
     );

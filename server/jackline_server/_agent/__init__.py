@@ -4,6 +4,7 @@ Other parts use the names here. `replay` and the ACP engine are slow to load, so
 """
 
 from .activity import activity_of
+from .checkpoints.stores import Checkpoints
 from .engines.turn import Engine, EngineError, Turn
 from .hooks import Hooks, ModelRequest, ToolUse
 from .imported import ImportedHistory
@@ -15,11 +16,11 @@ from .runtime import NO_MODEL, Runtime
 from .sandbox import is_wanted as wants_sandbox
 from .sandbox import working_bubblewrap
 from .service import Agent, Compacting, Prompt, Steering
+from .session_files import SessionFiles
 from .settings import AgentSettings, invalid
 from .tool_service import ToolCalls
 from .tools.base import Tool
 from .tools.builtin import builtin_tools
-from .tools.output_files import copy_outputs
 from .tools.processes import command_environment
 from .tools.reaper import end_marked
 from .transcript.service import Transcript

@@ -20,7 +20,11 @@ _CEILINGS = frozenset((
     "max_total_tokens", "max_cost", "max_time", "max_output_tokens", "question_timeout", "client_tool_timeout",
     "ask_human", "capture_events",
 ))  # fmt: skip
-_FROM_TIGHT_TO_LOOSE = {"approve": ("none", "ask", "auto", "all"), "thinking": ("off", "low", "medium", "high", None)}
+_FROM_TIGHT_TO_LOOSE = {
+    "checkpoints": ("off", "on"),
+    "approve": ("none", "ask", "auto", "all"),
+    "thinking": ("off", "low", "medium", "high", None),
+}
 
 
 def for_member(server: AgentSettings, workspaces: Path, member: str, tools: Sequence[str]) -> AgentSettings:

@@ -8,6 +8,7 @@ from .. import _telemetry
 from .._failures import log_failure
 from .._hosting import ServiceError
 from .._store import StoreError
+from . import undoing
 from .decisions import recovery, stops
 from .decisions.stops import Stop
 from .engines.driver import drive
@@ -111,6 +112,8 @@ class Runner:
         work = self._work
         try:
             workspace = work.find_workspace()
+            if work.run.kind == "undo":
+                return await undoing.carry_out(work, workspace)
             if self._engine is not None:
                 return await drive(work, self._engine, workspace)
             await loop(work, workspace, run_nursery)

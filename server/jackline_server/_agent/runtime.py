@@ -15,6 +15,7 @@ from jackline_protocol._mcp import prefix
 
 from .._hosting import ServiceError
 from . import member_settings
+from .checkpoints.stores import Checkpoints
 from .hooks import HookCaller, Hooks
 from .mcp.servers import supervisors
 from .models.base import Provider
@@ -23,6 +24,7 @@ from .models.registry import default_model
 from .sandbox import Sandbox, is_wanted
 from .settings import AgentSettings, check_overrides, in_force, invalid, real_folder
 from .tools import user_schemas
+from .tools.paths import real
 from .tools.toolbox import ChosenTools, Toolbox, check_names
 
 _MAX_DECLARED_BYTES = 256 * 1024
@@ -35,7 +37,11 @@ NO_SANDBOX = "approve auto needs the sandbox, which is off on this server; start
 
 
 class Runtime:
-    """The constructor raises `ValueError` for a setting that cannot work. The sandbox hides the `private` files."""
+    """The constructor raises `ValueError` for a setting that cannot work.
+
+    The sandbox hides the `private` files, and checkpoints leave them out. `shares_folder` says that other machines may
+    use the data folder.
+    """
 
     def __init__(
         self,
@@ -44,7 +50,9 @@ class Runtime:
         hooks: Hooks,
         provider: Provider | None,
         private: Sequence[str | Path],
-        members_folder: Path,
+        data_folder: Path,
+        *,
+        shares_folder: bool,
     ) -> None:
         workspace = real_folder(settings.workspace or ".")
         confined = settings.workspace is not None or bool(settings.allow_workspace)
@@ -55,7 +63,9 @@ class Runtime:
         )
         self.toolbox = Toolbox(tools, settings.tools, confined=sandboxed)
         self._mcp = supervisors(settings, self.toolbox)
-        private = [*private, members_folder]
+        members_folder, self.forks_folder = data_folder / "workspaces", real(data_folder / "forks")
+        private = [*private, members_folder, self.forks_folder, data_folder / "checkpoints"]
+        self.checkpoints = Checkpoints(self.settings, data_folder / "checkpoints", private, over_network=shares_folder)
         self.sandbox = Sandbox(settings, private, [server.config for server in self._mcp]) if sandboxed else None
         for name in settings.tools or ():
             self._check_known(name, None)
@@ -186,7 +196,11 @@ class Runtime:
             folder = real_folder(os.path.join(self.settings.workspace or "", settings.workspace or ""))
         except ValueError as error:
             raise invalid(f"the workspace {error}") from None
-        if self._allowed is not None and not any(map(folder.is_relative_to, self._allowed)):
+        if (
+            self._allowed is not None
+            and not any(map(folder.is_relative_to, self._allowed))
+            and self.forks_folder not in folder.parents
+        ):
             raise invalid(
                 f"the workspace {folder} is outside the server's folders; start it with --allow-workspace {folder}"
             )

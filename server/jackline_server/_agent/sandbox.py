@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._store.backup import COMMANDS_TMP
 from .mcp.config import ServerConfig
-from .settings import AgentSettings, invalid, real_folder
+from .settings import AgentSettings, invalid, private_paths, real_folder
 from .tools.bubblewrap import find_bubblewrap, try_out
 from .tools.confinement import SYSTEM_FOLDERS, SYSTEM_PATH, Confinement
 from .tools.paths import real
@@ -41,10 +41,7 @@ class Sandbox:
             self._bubblewrap = working_bubblewrap()
         except ValueError as error:
             raise ValueError(f"the sandbox cannot work: {error}") from None
-        named = [
-            Path(name).expanduser().absolute() for name in (*private, *settings.mcp_config, *settings.sandbox_hide)
-        ]
-        self._private = tuple(dict.fromkeys((*map(real, named), *(real(path.parent) / path.name for path in named))))
+        self._private = private_paths(settings, private)
         self._home = real(Path(os.path.expanduser("~")))
         self._programs = dict(_programs(mcp))
         names = ", ".join(server.name for server in mcp)

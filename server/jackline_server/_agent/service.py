@@ -42,6 +42,7 @@ from .runtime import Runtime
 from .settings import AgentSettings, invalid, on_the_wire
 from .state.agent_state import AgentState, WaitingInput
 from .transcript.service import Transcript
+from .undoing import Changes
 
 _NAME_LENGTH = 60
 _CHECKPOINT_VERSION = 3
@@ -76,6 +77,15 @@ class Compacting(Strict):
     instructions: Annotated[str, Meta(max_length=2000)] = ""
 
 
+class Undoing(Strict):
+    run_id: str | None = None
+
+
+class ChangesQuery(Undoing):
+    start: Annotated[int, Meta(ge=0)] = 0
+    diffs: bool = True
+
+
 class Agent(Service):
     service_id = AGENT
 
@@ -91,6 +101,7 @@ class Agent(Service):
         self._state = state
         self._work = Work(self._runtime, self._session, state, self._view.live)
         self._runner = Runner(self._work, self._engine)
+        self._changes = Changes(self._work)
 
     @property
     def current_state(self) -> AgentState:
@@ -132,7 +143,7 @@ class Agent(Service):
         if target is None or run_id == self._runner.closing or (run is not None and target is run and run.aborting):
             raise ServiceError("run_ended", "that run has ended; send a new prompt")
         if target.kind != "prompt":
-            raise invalid("a compaction cannot be steered")
+            raise invalid(f"{'an undo' if target.kind == 'undo' else 'a compaction'} cannot be steered")
         self._check_room()
         input_id = new_id(8)
         change.append(
@@ -192,6 +203,36 @@ class Agent(Service):
         in_force, tools = self._runtime.settings_of(self._work.member, self._state.settings | checked)
         # With whole declarations, or sending this back would turn a client's tool into the server's of that name.
         return on_the_wire(in_force) | ({} if tools is None else {"tools": tools})
+
+    @for_members
+    @transactional
+    async def undo(self, change: Change, undoing: Undoing) -> dict[str, str]:
+        """Start a run that takes back the changes to files of the run named, or else of the latest that made any."""
+        if self._state.busy:
+            raise ServiceError("session_busy", "a run is under way or queued; wait for it or abort it, and then undo")
+        if self.settings.approve == "none":
+            raise ServiceError("forbidden", "this session may only read (approve is none), and an undo changes files")
+        if (undone := await self._run_with_changes(undoing.run_id)) is None:
+            raise ServiceError("nothing_to_undo", "no run of this session has changed a file")
+        await self._changes.check_undo(undone, self._work.find_workspace())
+        change.append(e.RunStart(run_id=(run_id := new_id(8)), kind="undo", undoes=undone))
+        return {"runId": run_id, "undoes": undone}
+
+    @for_members
+    @read
+    async def changes(self, caller: Caller, query: ChangesQuery) -> dict[str, Any]:
+        """A page of the files that a run changed. With none named, `runId` is the latest that changed any, or null."""
+        if (run_id := await self._run_with_changes(query.run_id)) is None:
+            return {"runId": None, "changes": [], "more": False}
+        async with caller.large_response():
+            return {"runId": run_id} | await self._changes.page(run_id, query.start, diffs=query.diffs)
+
+    async def _run_with_changes(self, run_id: str | None) -> str | None:
+        if run_id is None:
+            return await self._changes.last_run()
+        if not self._queued_run(run_id) and (self._state.run is None or self._state.run.id != run_id):
+            await self._end_of(run_id)
+        return run_id
 
     @for_members(guests=True)
     @read

@@ -1,6 +1,7 @@
 """The agent's settings. The server gives the defaults, and a session may override some."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from jackline_protocol._advice import did_you_mean, explain_invalid, near_names
 
 from .._hosting import MIB, Count, Dollars, Limits, Seconds, ServiceError, about
 from .tools.function import Declaration
+from .tools.paths import real
 
 _Pinned = Annotated[list[Annotated[str, Meta(max_length=1000)]], Meta(max_length=20)]
 _Share = Annotated[float, Meta(ge=0.1, le=1)]
@@ -79,6 +81,10 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     compact_at: Annotated[_Share, about("The share of the window at which the context is compacted.")] = 0.8
     pinned: Annotated[_Pinned, about("A constraint that the model always sees word for word.")] = []
     capture_events: Annotated[bool, about("Keep the raw events of a session's latest model calls.")] = False
+    checkpoints: Annotated[Literal["on", "off"], about("Record what runs change, for diff and undo.")] = "on"
+    checkpoint_max_files: Annotated[Count, about("Files in a workspace that gets checkpoints.")] = 100_000
+    checkpoint_max_bytes: Annotated[Count, about("Bytes in a workspace that gets checkpoints.")] = 1024 * MIB
+    checkpoint_max_stored_bytes: Annotated[int, Meta(ge=MIB), about("Bytes of all stored checkpoints.")] = 8192 * MIB
     mcp_config: Annotated[list[str], about("A JSON file with mcpServers, whose tools the model gets.")] = []
     mcp_timeout: Annotated[Seconds, about("Seconds that a call of an MCP tool may take.")] = 300.0
     mcp_start_timeout: Annotated[Seconds, about("Seconds that an MCP server may take to start.")] = 30.0
@@ -94,6 +100,7 @@ _OF_A_SESSION = (
     "workspace", "model", "context_window", "approve", "max_turns", "stall_timeout", "max_retries", "max_tool_calls",
     "max_tool_errors", "max_total_tokens", "max_cost", "max_time", "max_output_tokens", "compact_at", "pinned",
     "thinking", "capture_events", "ask_human", "instructions", "tools", "question_timeout", "client_tool_timeout",
+    "checkpoints",
 )  # fmt: skip
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(AgentSettings) if field.name in _OF_A_SESSION}
 _TYPES["tools"] = Annotated[list[str | Declaration], Meta(max_length=128)]
@@ -149,6 +156,12 @@ def in_force(server: AgentSettings, overrides: dict[str, Any]) -> AgentSettings:
 
 def on_the_wire(settings: AgentSettings) -> dict[str, Any]:
     return {wire_name: getattr(settings, name) for wire_name, name in WIRE_NAMES.items()}
+
+
+def private_paths(settings: AgentSettings, own: Sequence[str | Path]) -> tuple[Path, ...]:
+    """Returns the real paths of the server's `own` files and of the hidden ones, and those of symlinks among them."""
+    named = [Path(name).expanduser().absolute() for name in (*own, *settings.mcp_config, *settings.sandbox_hide)]
+    return tuple(dict.fromkeys((*map(real, named), *(real(path.parent) / path.name for path in named))))
 
 
 def real_folder(name: str) -> Path:

@@ -1,15 +1,15 @@
 """Creating, forking and removing sessions, as steps of a change."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
-import trio
 
-from .._hosting import PendingChange, ServiceError, not_found, size_of
+from .._hosting import MIB, PendingChange, ServiceError, not_found, size_of
 from .._store import SessionExists, Store, owners, slices
-from .._store.journal import SessionRow
+from .._store.journal import Page, SessionRow
 from .._store.writes import AddSession, ClaimEntries, CopyEntries, RemoveSession
 from .._world import new_id, new_uuid, now_ms
 from .directory import SIZE
@@ -17,8 +17,18 @@ from .registry import Registry
 
 # Checks a new session's settings, given their sender and the member who is to own it. Returns them as they are stored.
 SettingsCheck = Callable[[dict[str, Any], str, str | None], Awaitable[dict[str, Any]]]
-# Copies, from a session's folder to its fork's, the files that the entries up to an id refer to. It blocks.
-FileCopier = Callable[[Path, Path, int], None]
+
+
+class ForkFiles(Protocol):
+    """`source` and `fork` are sessions' folders."""
+
+    async def copy(self, source: Path, fork: Path, at: int) -> None:
+        """Copy the files that the entries up to `at` refer to."""
+
+    async def own_workspace(
+        self, history: Callable[..., Awaitable[Page]], source: Path, fork: Path, at: int | None
+    ) -> tuple[Path, str]:
+        """Make a workspace as the source's was at an entry, or is now. Returns it, with words on what it holds."""
 
 
 class Blueprint(NamedTuple):
@@ -33,11 +43,11 @@ class Blueprint(NamedTuple):
 
 
 class Lifecycle:
-    def __init__(self, store: Store, registry: Registry, check_settings: SettingsCheck, copy_files: FileCopier) -> None:
+    def __init__(self, store: Store, registry: Registry, check_settings: SettingsCheck, files: ForkFiles) -> None:
         self.store = store
         self.registry = registry
         self._check_settings = check_settings
-        self._copy_files = copy_files
+        self._files = files
 
     async def find(self, member: str | None, session_id: str) -> SessionRow:
         row = await self.store.read(lambda db: owners.find(db, member, session_id))
@@ -71,26 +81,55 @@ class Lifecycle:
             raise SessionExists("a session with that id exists")
 
     async def fork(
-        self, change: PendingChange, source: SessionRow, at: int, session_id: str | None, name: str | None
+        self,
+        change: PendingChange,
+        source: SessionRow,
+        given_at: int | None,
+        session_id: str | None,
+        name: str | None,
+        *,
+        own_workspace: bool,
     ) -> SessionRow:
         """A fork has the owner of its source, whoever makes it, since it works in the same folder."""
+        at = given_at or source.last_entry
+        if own_workspace and source.member is not None:
+            raise ServiceError("forbidden", "a member has one workspace, so a fork of its session cannot have its own")
         if at > source.last_entry:
             raise ServiceError("entry_not_found", f"the session's last entry is {source.last_entry}")
         await self._check_free(source.member, session_id)
         await self.check_room(source.member, source.stored_bytes)
         incarnation = new_id(10)
         change.writes.append(ClaimEntries(incarnation, at))  # from here on, a failure discards what was staged
-        folder = self.registry.folder_of(source.incarnation)
-        has_files = folder.exists()
+        folder, own_folder = self.registry.folder_of(source.incarnation), self.registry.folder_of(incarnation)
+        has_files = own_workspace or folder.exists()
         staged = await slices.stage_copy(self.store, source.incarnation, incarnation, at, has_files=has_files)
         change.writes.insert(0, CopyEntries(source.incarnation, incarnation, staged, at))
         if has_files:  # now, since the source may be removed
-            await trio.to_thread.run_sync(self._copy_files, folder, self.registry.folder_of(incarnation), at)
+            await self._files.copy(folder, own_folder, at)
         change.start_after(at)
         text = "This session is a fork. Its history was copied; the files in its workspace were not."
+        if own_workspace:
+            history = partial(self._history, source)
+            workspace, words = await self._files.own_workspace(history, folder, own_folder, given_at)
+            text = f"This session is a fork. {words}"
+            change.append({"type": "config", "settings": {"workspace": str(workspace)}})
         change.append({"type": "fork", "source": owners.shown_id(source.member, source.id), "at": at, "text": text})
         new = Blueprint("", source.member, session_id, name or source.name, labels=msgspec.json.decode(source.labels))
         return self._add(change, new, incarnation, source.stored_bytes)
+
+    async def _history(
+        self,
+        row: SessionRow,
+        *,
+        types: list[str],
+        after: int = 0,
+        before: int | None = None,
+        newest_first: bool = False,
+    ) -> Page:
+        bounds = {"after": after, "before": before or row.last_entry + 1, "limit": 1000, "max_bytes": MIB}
+        return await slices.read_page(
+            self.store, row.incarnation, **bounds, newest_first=newest_first, types=types, run=None
+        )
 
     def remove(self, change: PendingChange, row: SessionRow) -> None:
         change.writes.append(RemoveSession(row, SIZE))

@@ -12,7 +12,7 @@ comes back: the next `open` begins another from the store, so a session's memory
 import enum
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -58,7 +58,9 @@ class Registry:
         folder: Path,
         idle_timeout: float,
         routing: Routing,
+        release: Callable[[Path], Awaitable[bool]],
     ) -> None:
+        """`release` deletes what a removed session's folder refers to elsewhere, and returns whether it could."""
         for factory in factories:
             if isinstance(factory, type):
                 methods_of(factory)  # a badly declared service stops the start, not the first attach
@@ -69,6 +71,7 @@ class Registry:
         self._folder = folder
         self._idle_timeout = idle_timeout
         self._routing = routing
+        self._release = release
         self.wanted = Wanted()
         self.list_changes = Notifier()
         self.list_version = 0
@@ -128,7 +131,7 @@ class Registry:
         if (life := self._lives.get(session_id)) is not None:
             self._end(life, Stage.REMOVED)
         if life is None or life.session is None:  # otherwise the folder goes once the session's tasks have ended
-            self._nursery.start_soon(_remove_folder, self._folder / incarnation)
+            self._nursery.start_soon(self._remove_folder, self._folder / incarnation)
 
     def _removed_here(self, removal: RemoveSession) -> None:
         self.removed(removal.row.id, removal.row.incarnation)
@@ -157,7 +160,7 @@ class Registry:
         """Delete the rows and folders that another server left. A folder that stays is tried at the next start."""
         for start in range(0, len(removed), _SWEPT_AT_ONCE):
             some = removed[start : start + _SWEPT_AT_ONCE]
-            gone = [name for name in some if await _remove_folder(self._folder / name)]
+            gone = [name for name in some if await self._remove_folder(self._folder / name)]
             with suppress(StoreError):
                 for name in await self._store.read(partial(staging.with_remains, incarnations=some)):
                     await slices.discard(self._store, name)
@@ -211,7 +214,7 @@ class Registry:
                 self._end(life, Stage.UNLOADED if life.error is None else Stage.FAILED)
                 life.settled.set()
         if life.stage is Stage.REMOVED and life.session is not None:
-            await _remove_folder(life.session.public.folder)
+            await self._remove_folder(life.session.public.folder)
 
     def _end(self, life: _Life, stage: Stage) -> None:
         if life.stage in (Stage.OPENING, Stage.OPEN):
@@ -235,12 +238,11 @@ class Registry:
             if not session.users:
                 return
 
-
-async def _remove_folder(folder: Path) -> bool:
-    """Returns whether it is gone."""
-    if os.path.exists(folder):
-        await trio.to_thread.run_sync(_remove_tree, folder)
-    return not os.path.exists(folder)
+    async def _remove_folder(self, folder: Path) -> bool:
+        """Returns whether it is gone."""
+        if os.path.exists(folder) and await self._release(folder):
+            await trio.to_thread.run_sync(_remove_tree, folder)
+        return not os.path.exists(folder)
 
 
 def _remove_tree(folder: Path) -> None:

@@ -56,6 +56,7 @@ class ForkOptions(_Options, frozen=True):
     at: Annotated[int, Meta(ge=1)] | None = None
     id: NewId | None = None
     name: Name | None = None
+    own_workspace: bool = False
 
 
 class ImportPart(NewSession, frozen=True, kw_only=True):
@@ -162,7 +163,7 @@ class Sessions(Service):
     @transactional
     async def fork(self, caller: Caller, change: PendingChange, fork: ForkOptions) -> dict[str, Any]:
         source = await self._lifecycle.find(caller.member, fork.session_id)
-        row = await self._lifecycle.fork(change, source, fork.at or source.last_entry, fork.id, fork.name)
+        row = await self._lifecycle.fork(change, source, fork.at, fork.id, fork.name, own_workspace=fork.own_workspace)
         return self._describe(caller, row)
 
     @for_members

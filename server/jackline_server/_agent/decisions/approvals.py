@@ -96,9 +96,14 @@ def text_of(asked: e.Question, decision: str, text: str) -> str:
     return prefixes.chosen(asked, text) if decision == "allow_prefix" else text
 
 
-def verdict(call: OpenCall) -> e.Question:
+def can_know_effect(sandbox: e.SandboxLevel | None, checkpoint: str | None) -> bool:
+    """Whether all that a call did shows in files, so that no person need be asked after a crash."""
+    return sandbox == "no_network" and bool(checkpoint)
+
+
+def verdict(call: OpenCall, changed_files: str | None = None) -> e.Question:
     text = f"{what_happened(call)} while {call.request.name} ran, so its effect is unknown. Did it take effect?"
-    return question(call, "verdict", text)
+    return question(call, "verdict", f"{text}\n{changed_files}" if changed_files else text)
 
 
 def what_happened(call: OpenCall) -> str:

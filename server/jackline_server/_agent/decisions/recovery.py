@@ -32,6 +32,8 @@ def inventory(run: RunState, known_tools: Container[str]) -> tuple[str, list[e.E
     started = [call.request.name for call in run.calls if call.started]
     if started_tools := [name if name in known_tools else "a tool" for name in started]:
         place = f"it was cut off in a call of {', '.join(started_tools)}, whose effect must be settled first"
+    elif run.kind == "undo":
+        place = "it was cut off in an undo, which goes on"
     else:
         place = "it was cut off in a model call or between steps, with no effect left hanging"
     kind, how = ("resumed", "stopped") if run.paused else ("recovered", "died")

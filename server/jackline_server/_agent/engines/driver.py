@@ -7,6 +7,7 @@ from jackline_journal import entries as e
 
 from ..decisions import approvals
 from ..decisions.stops import Stop, keeps_dying
+from ..run import checkpointing
 from ..run.clock import Ended
 from ..run.work import Work
 from .turn import Engine, EngineError, Turn
@@ -38,13 +39,20 @@ async def _take_turn(work: Work, engine: Engine, workspace: Path) -> None:
     turn = Turn(work, message, workspace)
     # A notice or a question after the message shows that an earlier server had begun this turn.
     if (await _latest(work, "user", "notice", "question")).id != message.id:
+        await checkpointing.end_cut_off_step(work, workspace)
         turn.interrupted = " ".join(["The server stopped during this turn.", *await _settle(work, turn)])
     work.clock.check()
 
-    stop = None
+    # An engine may report a call after it has acted, or not at all, so the whole turn is one step.
+    stop, turn._checkpoint = None, await checkpointing.begin_step(work, workspace)
     async with turn._answer.flowing():
-        with work.clock.interruptible(by_drain=True), turn._scope:
+        with (
+            work.clock.interruptible(by_drain=True),
+            turn._scope,
+            checkpointing.during_step(work, workspace, turn._checkpoint),
+        ):
             stop = await _outcome(engine, turn)
+    await checkpointing.end_step(work, workspace, turn._checkpoint)
     stop = turn._stop or stop or work.clock.interruption()
     if stop is not None and stop.reason == "complete":
         for call in list(work.run.calls):
@@ -82,7 +90,8 @@ async def _settle(work: Work, turn: Turn) -> list[str]:
     told, asked = [], work.run.question and work.run.question.call_id
     for call in sorted(work.run.calls, key=lambda call: call.request.id != asked):
         if call.started and call.answer is None and work.run.question is None:
-            await work.journal.record(approvals.verdict(call))
+            effect = await checkpointing.effect_of(work, turn.workspace, call.checkpoint)
+            await work.journal.record(approvals.verdict(call, effect))
         await work.wait_for_answer()  # a verdict, or an approval that was open when the server stopped
         request, answer, note = call.request, call.answer, _NOT_RUN
         if answer is not None and answer.decision.startswith("allow"):

@@ -46,6 +46,7 @@ class Turn:
         self.interrupted: str | None = None
         self._work = work
         self._message = message
+        self._checkpoint: str | None = None
         self._granted: list[e.ToolCall] = []  # approved for an engine that was gone by then
         self._ids: dict[str, str] = {}  # the journal's id of each open call: engines reuse theirs
         self._started: dict[str, float] = {}
@@ -99,7 +100,9 @@ class Turn:
             if not call.started:
                 request, self._started[call_id] = call.request, trio.current_time()
                 await self._work.journal.record(
-                    e.ToolStart(call_id=request.id, tool=request.name, arguments=request.arguments)
+                    e.ToolStart(
+                        call_id=request.id, tool=request.name, arguments=request.arguments, checkpoint=self._checkpoint
+                    )
                 )
 
     async def end_call(self, call_id: str, text: str, *, is_error: bool = False, diff: str | None = None) -> None:

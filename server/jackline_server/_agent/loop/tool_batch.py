@@ -11,6 +11,7 @@ from jackline_journal._words import ASK_HUMAN, FINAL_ANSWER, NOBODY_TO_ASK
 
 from ..decisions import approvals, stops
 from ..decisions.client_calls import offer
+from ..run import checkpointing
 from ..run.clock import Ended
 from ..run.work import Work
 from ..state.agent_state import OpenCall
@@ -55,13 +56,19 @@ class ToolBatches:
         """Store the call's result, or the question of its verdict, or run it again."""
         execution = self._execution_if_any(call)
         if call.answer is None:
+            if call.checkpoint:
+                await checkpointing.end_cut_off_step(self._work, self._workspace)
             is_the_same = execution is not None and not isinstance(execution.tool, ClientTool)
             outcome = await execution.settle() if execution is not None and is_the_same else "unknown"
             if isinstance(outcome, e.ToolEnd):
                 return await self._work.journal.record(outcome)
             if outcome == "unknown":
+                effect = await checkpointing.effect_of(self._work, self._workspace, call.checkpoint)
+                if effect and execution is not None and approvals.can_know_effect(call.sandbox, call.checkpoint):
+                    await self._work.journal.record(await execution.cut_off(effect))
+                    return await execution.tidy_up()
                 self._check()
-                return await self._work.journal.record(approvals.verdict(call))
+                return await self._work.journal.record(approvals.verdict(call, effect))
         await self._execute([await self._again(call, execution)])
 
     async def attend(self, call: OpenCall) -> None:
@@ -124,8 +131,9 @@ class ToolBatches:
 
     async def _execute(self, batch: list[Execution | e.ToolEnd]) -> None:
         journal, starting = self._work.journal, [each for each in batch if isinstance(each, Execution)]
+        starts = [await each.start() for each in starting]
         offers = [offer(each.call, each.tool, "run") for each in starting if isinstance(each.tool, ClientTool)]
-        await journal.record(*(each.start() for each in starting), *offers)
+        await journal.record(*starts, *offers)
         if offers:
             return
         recorded = [trio.Event() for _ in batch]
@@ -136,6 +144,8 @@ class ToolBatches:
                 await recorded[index - 1].wait()
             await journal.record(result)
             recorded[index].set()
+            if isinstance(each, Execution):
+                await each.tidy_up()
 
         async with trio.open_nursery() as nursery:
             for index, each in enumerate(batch):

@@ -1,5 +1,6 @@
 """One tool call, from its start to the entry for its result."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,19 +12,24 @@ from jackline_journal import entries as e
 
 from ... import _telemetry
 from ..._failures import log_failure
+from ..checkpoints import words
 from ..decisions import approvals
 from ..hooks import ToolUse
+from ..run import checkpointing
 from ..run.work import Work
 from ..state.agent_state import OpenCall
 from ..tools import user_schemas
 from ..tools.base import MAX_PREVIEW, CallContext, Preview, ToolError, ToolOutcome, ToolResult, Verification
+from ..tools.function import ClientTool
 from ..tools.output import HeldOutput, Output, printable
 from ..tools.output_files import output_file
+from ..tools.printed import Printed
 
 _SETTLE_TIMEOUT = 30.0
 _SETTLE_TIMEOUT_AFTER_ABORT = 3.0
 _MAX_DIFF = 256 * 1024
 _MAX_NOTE = 2000
+_CHUNK = 64 * 1024
 UNKNOWN = "Its effect is unknown."
 _WITHHELD = "[withheld by the server's hook]"
 
@@ -36,12 +42,14 @@ class Execution:
         self._work = work
         self._arguments = arguments
         self._use = ToolUse(work.session.id, work.run.id, self.tool.name, msgspec.to_builtins(arguments))
+        self._printed = Printed(work.session.folder)
         self._output = Output(
             output_file(work.session.folder, call.key),
             lambda text: work.live.output(call.request.id, text),
             excerpt_bytes=work.settings.max_tool_output_bytes,
             file_bytes=work.settings.max_tool_file_bytes,
             can_be_read=work.toolbox.has_builtin("read"),
+            printed=self._printed,
         )
         self._held = HeldOutput()
         self._context = CallContext(
@@ -92,25 +100,55 @@ class Execution:
         asked = approvals.approval(self.call, text and _capped(text, MAX_PREVIEW), basis)
         return approvals.with_reach(asked, self.reach, self._work.settings)
 
-    def start(self) -> e.ToolStart:
-        request = self.call.request
+    async def start(self) -> e.ToolStart:
+        """Take a checkpoint, and return the entry that starts the call. Raises as `RunClock.check` if interrupted."""
+        work, request, checkpoint = self._work, self.call.request, None
+        if self.tool.risk != "read" and not isinstance(self.tool, ClientTool):
+            written = await self.tool.only_file(self._context, self._arguments)
+            checkpoint = await checkpointing.begin_step(work, self._context.workspace.root, written=written)
+        if approvals.can_know_effect(self.reach.sandbox, checkpoint):
+            must_pass_hook = work.runtime.hooks.after_tool is not None  # before any of it reaches the disk
+            await trio.to_thread.run_sync(self._printed.discard if must_pass_hook else self._printed.begin)
         return e.ToolStart(
-            call_id=request.id, tool=request.name, arguments=request.arguments, sandbox=self.reach.sandbox
+            call_id=request.id,
+            tool=request.name,
+            arguments=request.arguments,
+            sandbox=self.reach.sandbox,
+            checkpoint=checkpoint,
         )
+
+    async def tidy_up(self) -> None:
+        """Call it once the result is stored."""
+        if approvals.can_know_effect(self.call.sandbox, self.call.checkpoint):
+            await trio.to_thread.run_sync(self._printed.discard)
+
+    async def cut_off(self, changed_files: str) -> e.ToolEnd:
+        """The result of a confined command without the network, which a dead server had started."""
+        printed = await trio.to_thread.run_sync(self._printed.read)
+        for start in range(0, len(printed or b""), _CHUNK):
+            await self._context.output.write((printed or b"")[start : start + _CHUNK])
+        text = words.cut_off(printed, changed_files, self._work.settings.sandbox_write)
+        return await self.entry(ToolResult(text, is_error=True), 0)
 
     async def run(self) -> e.ToolEnd:
         if stop := self._work.clock.interruption():
+            await checkpointing.end_step(self._work, self._context.workspace.root, self.call.checkpoint)
             return approvals.result(self.call, f"Not run. The run ended ({stop.reason}).")
         started = trio.current_time()
         result: ToolOutcome | None = None
         with _telemetry.tool_call(self.tool.name, self.call.request.id) as span:
-            with self._work.clock.interruptible(by_drain=False):
+            with self._work.clock.interruptible(by_drain=False), self._during_step():
                 result = await self._outcome()
                 result = checked(result, await self._verify(_SETTLE_TIMEOUT))
             span.error = "cancelled" if result is None else "tool_error" if result.is_error else None
         if result is None:
             result = ToolOutcome.of(await self._after_interruption())
-        return await self.entry(result, trio.current_time() - started)
+        seconds = trio.current_time() - started
+        await checkpointing.end_step(self._work, self._context.workspace.root, self.call.checkpoint)
+        return await self.entry(result, seconds)
+
+    def _during_step(self) -> AbstractContextManager[None]:
+        return checkpointing.during_step(self._work, self._context.workspace.root, self.call.checkpoint)
 
     async def settle(self) -> e.ToolEnd | Literal["not_done", "unknown"]:
         """What became of a call that a dead server had started."""

@@ -31,6 +31,8 @@ class Work:
         self.journal = RunJournal(session, state)
         self.clock = RunClock(state, lambda: self.settings)
         self.desk = Desk()
+        self.checkpointed_workspace: Path | None = None  # the one that the session's folder is known to name
+        self.checkpoint_problem: str | None = None  # the code of the failure that a notice has told of
         self._toolbox: tuple[tuple[object, ...], Toolbox] | None = None  # with what it was made from
         self._overrides: object = None  # the session's settings from which `_in_force` was made
         self._in_force: tuple[AgentSettings, ChosenTools] = runtime.settings, None

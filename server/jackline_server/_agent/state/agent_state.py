@@ -41,6 +41,7 @@ class OpenCall(Struct):
     request: e.ToolCall
     key: str  # its idempotency key
     started: bool = False
+    checkpoint: str | None = None  # as its latest start names it
     intent: dict[str, Any] | None = None
     answer: e.Answer | None = None  # to its latest question
     approved: str | None = None  # the basis of the preview that a person answered, or else its text
@@ -63,6 +64,7 @@ class RunState(Struct):
     kind: str
     instructions: str
     output_schema: dict[str, Any] | None = None
+    undoes: str | None = None
     has_output: bool = False  # the model has given a valid typed result since the last message
     output: Any = None
     missed_outputs: int = 0  # answers that should have given it, and did not
@@ -175,7 +177,9 @@ class AgentState(Struct):
                 )
             case e.RunStart() if entry.run_id:
                 self._dequeue(entry.run_id)
-                self.run = RunState(entry.run_id or "", entry.kind, entry.instructions, entry.output_schema)
+                self.run = RunState(
+                    entry.run_id or "", entry.kind, entry.instructions, entry.output_schema, entry.undoes
+                )
             case e.User():
                 self._dequeue(entry.input_id)
                 self.first_request = self.first_request or entry.id
@@ -280,6 +284,7 @@ def _advance(run: RunState, entry: e.AgentEntry, context_tokens: int) -> None:
         case e.ToolStart() if call is not None:
             call.started, call.intent, call.answer, call.sandbox = True, None, None, entry.sandbox
             call.offer = call.claim = None
+            call.checkpoint = entry.checkpoint
         case e.ToolOffer() if call is not None:
             call.offer, call.claim = entry, None
         case e.ToolClaim() if call is not None:

@@ -84,6 +84,10 @@ class Tool(abc.ABC, Generic[ArgumentsT]):
         """The path that the call will use, if that is another reading of its argument `path`."""
         return None
 
+    async def only_file(self, context: CallContext, arguments: ArgumentsT) -> str | None:
+        """The one path, from the workspace's root, that the call can change: "" for none. None if it can change any."""
+        return None
+
     async def preview(self, context: CallContext, arguments: ArgumentsT) -> Preview | str | None:
         """What a person is shown to approve, such as a diff. A `ToolError` fails the call without asking."""
         return None

@@ -66,6 +66,14 @@ class ChangeTool(Tool[ChangeT]):
     async def path_meant(self, context: CallContext, arguments: ChangeT) -> str | None:
         return await context.workspace.other_reading(arguments.path, may_create=self.may_create)
 
+    async def only_file(self, context: CallContext, arguments: ChangeT) -> str:
+        name, workspace = arguments.path, context.workspace
+        try:
+            path = await workspace.on_thread(name, lambda: workspace.resolve(name, may_create=self.may_create))
+        except ToolError:  # the call will fail in the same way
+            return ""
+        return str(path.relative_to(workspace.root)) * (path != workspace.root)
+
     async def run(self, context: CallContext, arguments: ChangeT) -> ToolOutcome:
         name, workspace = arguments.path, context.workspace
         path = await workspace.on_thread(name, lambda: workspace.resolve(name, may_create=self.may_create))

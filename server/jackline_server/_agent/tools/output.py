@@ -10,6 +10,7 @@ import trio
 
 from jackline_protocol._text import storable_text
 
+from .printed import Printed
 from .terminal import Terminal
 
 EXCERPT_BYTES = 32 * 1024
@@ -40,9 +41,11 @@ class Output:
         excerpt_bytes: int = EXCERPT_BYTES,
         file_bytes: int = 64 * 1024 * 1024,
         can_be_read: bool = True,
+        printed: Printed | None = None,
     ) -> None:
         """The model is told of the file only if it `can_be_read` with one of its tools."""
         self._can_be_read = can_be_read
+        self._printed = printed
         self._spool = spool
         self._on_text = on_text
         self._excerpt_bytes = excerpt_bytes
@@ -60,6 +63,8 @@ class Output:
         """Add to the output. All of `data` is kept even if this raises `Cancelled`."""
         with trio.CancelScope(shield=True):
             async with self._lock:
+                if isinstance(data, bytes) and self._printed is not None and self._printed.room:
+                    await trio.to_thread.run_sync(self._printed.add, data)  # before any watcher sees it
                 for start in range(0, len(data), _BATCH):
                     self._add(data[start : start + _BATCH])
                     if len(self._unsaved) >= _BATCH:

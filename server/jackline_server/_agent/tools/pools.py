@@ -24,6 +24,7 @@ FILE_THREADS = Pool("file threads", places=32, extra=2)  # few extra, since busy
 FUNCTION_THREADS = Pool("function threads", places=64, extra=32)
 SCHEMA_THREADS = Pool("schema threads", places=4, extra=0)
 SCANNERS = Pool("scanners", places=16, extra=1)
+CHECKPOINTERS = Pool("checkpointers", places=8, extra=0)  # shared among workspaces, not sessions
 
 
 class _Places:

@@ -15,10 +15,11 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, TextIO
 
 from pathspec import GitIgnoreSpec
+
+from jackline_checkpoints._ignore import Rules, is_ignored, with_lines
 
 _FILE_BYTES = 64 * 1024 * 1024
 _SHOWN_CHARACTERS = 300
@@ -27,33 +28,6 @@ _codecs: dict[bytes, str] = {}  # by byte order mark; the job brings them
 _hidden: set[str] = set()  # by the sandbox; the job brings them too
 _open_folder: dict[str, int] = {}
 _PLACE = getattr(os, "O_PATH", os.O_RDONLY) | os.O_NOFOLLOW | os.O_DIRECTORY
-
-
-class _Rule:
-    """A line of a .gitignore."""
-
-    def __init__(self, folder: str, line: str) -> None:
-        self.folder = folder
-        self._line = line
-        # Text that every matching path holds. Looking for it spares most rules their regular expression.
-        plain_start = re.split(r"[\[\\]", line.removeprefix("!"))[0]
-        self.clue = max(re.split(r"[*?/\s]", plain_start), key=len)
-
-    @cached_property
-    def _pattern(self) -> Any:
-        with suppress(ValueError, re.error, IndexError):  # git passes over a bad pattern too
-            return GitIgnoreSpec.from_lines([self._line]).patterns[0]
-        return None
-
-    def verdict(self, path: str) -> bool | None:
-        """Whether the path is ignored, or None if this rule does not say."""
-        if (pattern := self._pattern) is None or pattern.regex is None:
-            return None
-        matches = any(map(_is_about_the_last_part, pattern.regex.finditer(path[len(self.folder) :])))
-        return bool(pattern.include) if matches else None
-
-
-_Rules = list[_Rule]  # the one that decides comes first: the innermost file's last line
 
 
 def _descriptor(folder: str) -> int:
@@ -104,23 +78,10 @@ def _text(path: str) -> TextIO | None:
     return io.TextIOWrapper(file, encoding=codec, errors="replace")
 
 
-def _with_rules_of(folder: str, outer: _Rules) -> _Rules:
-    lines: list[str] = []
+def _with_rules_of(folder: str, outer: Rules) -> Rules:
     with suppress(OSError, UnicodeError), _text(f"{folder}.gitignore") or io.StringIO() as file:
-        lines = [line.rstrip("\n") for line in file if line.strip() and not line.startswith("#")]
-    return [*(_Rule(folder, line) for line in reversed(lines)), *outer] if lines else outer
-
-
-def _is_ignored(path: str, rules: _Rules) -> bool:
-    for rule in rules:
-        if rule.clue in path and (verdict := rule.verdict(path)) is not None:
-            return verdict
-    return False
-
-
-def _is_about_the_last_part(found: re.Match[str]) -> bool:
-    """pathspec also matches a folder's contents, up to a group for its slash. The walk has judged that folder."""
-    return found.lastindex is None or found.end() == len(found.string)
+        return with_lines(outer, folder, file)
+    return outer
 
 
 def _choices(glob: str) -> list[str]:
@@ -189,17 +150,17 @@ class _Scanner:
             listing = folder + "/".join(name for name, _ in entries)
             rules_here = [rule for rule in rules if rule.clue in listing]
             for name, is_folder in entries:
-                if name != ".git" and not _is_ignored(path := folder + name + "/" * is_folder, rules_here):
+                if name != ".git" and not is_ignored(path := folder + name + "/" * is_folder, rules_here):
                     yield path
                     if is_folder and depth != self._job.get("depth"):
                         pending.append((path, rules, depth + 1))
 
-    def _outer_rules(self) -> _Rules:
-        rules: _Rules = []
+    def _outer_rules(self) -> Rules:
+        rules: Rules = []
         if self._start.startswith(folder := self._root):
             for name in self._start[len(folder) :].split("/")[:-1]:
                 rules = _with_rules_of(folder, rules)
-                if _is_ignored(folder := f"{folder}{name}/", rules):
+                if is_ignored(folder := f"{folder}{name}/", rules):
                     rules = []  # the caller named this ignored folder, so its contents are shown
         return rules
 

@@ -1,0 +1,1 @@
+"""The server's side of the program `jackline_checkpoints`, which does all the work on files."""
