@@ -128,7 +128,7 @@ def test_a_session_is_refused_in_the_names_that_python_uses():
             ({"max_tokens": 1}, "cannot set max_tokens. Did you mean {} or {}?".format(*BOTH)),
             ({"allow": "/"}, "Only the server sets allow_workspace."),
             ({"max_turns": 0}, "max_turns: Expected `int` >= 1"),
-            ({"approve": "yes"}, "approve: Expected one of all, ask, none, got 'yes'"),
+            ({"approve": "yes"}, "approve: Expected one of all, ask, auto, none, got 'yes'"),
         ):
             with pytest.raises(jackline.ServerError) as caught:
                 client.create_session(**settings)
@@ -151,7 +151,7 @@ class Mistyped(Hooks):
     [
         (lambda: Server(Settings), "must be a Settings"),
         (lambda: Server(Settings(listen="s.sock")), "listen: Expected a list"),
-        (lambda: Server(Settings(approve="yes")), "approve: Expected one of all, ask, none"),
+        (lambda: Server(Settings(approve="yes")), "approve: Expected one of all, ask, auto, none"),
         (lambda: Server(Settings(), tools=print), "in brackets"),
         (lambda: Server(Settings(), services=[object()]), "not of instances"),
         (lambda: Server(Settings(), engine="codex"), "async function"),

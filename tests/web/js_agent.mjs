@@ -50,7 +50,7 @@ test("the manual's support bot refunds, and gives a typed result after a wrong o
   assert.deepEqual(await support(unix(socketOf("support")), null, bank, "customer-7", "Broken"), { summary: "Refunded" });
   assert.deepEqual(refunds, [["A1", 500, "string"]]);
   const { instructions, tools } = await (await client.session("customer-7")).configure({});
-  assert.deepEqual([instructions, tools], ["You are a shop's support agent.", ["refund"]]);
+  assert.deepEqual([instructions, tools.map(({ name }) => name)], ["You are a shop's support agent.", ["refund"]]);
 });
 
 test("a run's changes are listed, forked, undone once for a key, and redone", async (t) => {
