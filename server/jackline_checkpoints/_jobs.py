@@ -8,10 +8,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from . import _changes, _restore, _room, _scan
-from ._changes import Change, RunChanges, Step, has_file, steps_where
+from ._changes import Change, Step, has_file, steps_where
 from ._effect import effect
 from ._errors import Conflict, Missing, Refused, shown
 from ._files import Entry, changed_at, opened, parents
+from ._moved import moved_into_view
 from ._store import Store, Tree
 
 _PAGE_FILES = 5000
@@ -32,13 +33,13 @@ class Jobs:
         self._size = store.size
 
     def begin(self, step: str, run: str, entry: int, written: str | None = None) -> None:
-        """Take the checkpoint before a step. A file tool gives the one path that it will have `written`, or ""."""
+        """Take the checkpoint before a step. `written` is a file tool's path, or "" if the tool will refuse it."""
         self._begin(step, run, entry, None if written is None else [written, *parents(written)], written)
 
     def _begin(self, step: str, run: str, entry: int, paths: list[str] | None, written: str | None = None) -> None:
         store, began = self._store, time.time_ns()
         before = self._take(paths or ())
-        store.execute("DELETE FROM steps WHERE session = ? AND ended IS NULL", self._session)  # it has one at a time
+        store.execute("DELETE FROM steps WHERE session = ? AND ended IS NULL", self._session)  # one that was abandoned
         only, written = None if paths is None else json.dumps(paths), json.dumps(written) if written else None
         values = began, store.file_time(), before, only, written
         store.execute(
@@ -57,7 +58,7 @@ class Jobs:
         if found.before is None or found.after is not None:
             return
         after = self._take(paths := json.loads(found.paths or "[]"))
-        # A step that changes a file and has it ignored has still changed it.
+        # If the step made a stored file ignored, store it once more, or a change to it in this step would be missed.
         if after != found.before and (ignored := list(self._newly_ignored(found.before, after))):
             after = self._take([*paths, *ignored])
         update = "UPDATE steps SET after = ?, ended = ? WHERE session = ? AND id = ?"
@@ -91,7 +92,8 @@ class Jobs:
 
     def changes(self, run: str, steps: list[str], start: int, diffs: bool) -> dict[str, Any]:
         """One page of a run's changes. `steps` are those that the journal says it has finished."""
-        listed, page, size = list(_listed(self._of_run(run, steps).changes)), list[dict[str, Any]](), 0
+        listed = list(_listed(_changes.of_run(self._store, self._steps_of(run, steps)).changes))
+        page, size = list[dict[str, Any]](), 0
         for path, change in listed[start : start + _PAGE_FILES]:
             diff = self._diff(path, change) if diffs else None
             page.append({"path": shown(path), "kind": change.kind, "diff": diff})
@@ -114,12 +116,14 @@ class Jobs:
             return bool(self._plan(root, run, steps))
 
     def _plan(self, root: int, run: str, steps: list[str]) -> _restore.Plan:
-        changes, mixed = self._of_run(run, steps)
+        changes, mixed = _changes.of_run(self._store, taken := self._steps_of(run, steps))
         if private := [path for path in changes if _scan.is_private(path, self._limits)]:
             raise Conflict(private, "Now among the server's own files")
         plan = _restore.still_to_do(root, _restore.reverse(changes))
         if doubtful := [path for path in mixed if path in plan]:
             raise Conflict(doubtful, "Perhaps also changed by someone else during the run")
+        if moved := moved_into_view(self._store, root, taken, plan):
+            raise Conflict(moved, "Perhaps moved from an ignored place, and so the only copy")
         return plan
 
     def undo(self, run: str, steps: list[str], step: str, entry: int) -> dict[str, Any]:
@@ -203,11 +207,11 @@ class Jobs:
             raise Missing("that checkpoint was deleted to make room, or never finished")
         return self._store.tree(content)
 
-    def _of_run(self, run: str, steps: list[str]) -> RunChanges:
+    def _steps_of(self, run: str, steps: list[str]) -> list[Step]:
         stored = steps_where(self._store, "session = ? AND run = ?", self._session, run)
         if not (expected := set(steps)) <= {step.id for step in stored}:
             raise Missing("its checkpoints are not stored here")
-        return _changes.of_run(self._store, (step for step in stored if step.ended or step.id in expected))
+        return [step for step in stored if step.ended or step.id in expected]
 
 
 def _listed(changes: dict[str, Change]) -> Iterator[tuple[str, Change]]:

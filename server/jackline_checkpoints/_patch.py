@@ -4,7 +4,6 @@ Content that is not UTF-8 text goes in git's binary form, so a patch is always v
 """
 
 import base64
-import difflib
 import hashlib
 import io
 import os
@@ -15,8 +14,9 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .alignment import Alignment
+
 _CONTEXT = 3
-_MOST_LINES_TO_ALIGN = 20_000  # aligning more can take minutes, so they are all shown as replaced
 _LINE_LENGTHS = string.ascii_uppercase + string.ascii_lowercase  # a binary line begins with its number of bytes
 _NEEDS_QUOTING = re.compile(rb'[^ -~]|["\\]')
 
@@ -82,29 +82,8 @@ def _literal(data: bytes) -> str:
     return f"literal {len(data)}\n{''.join(lines)}\n"
 
 
-class _Alignment(difflib.SequenceMatcher[str]):
-    """Aligns only the lines between the common start and the common end."""
-
-    def __init__(self, old: list[str], new: list[str]) -> None:
-        self._start = start = _common(old, new)
-        self._end = end = _common(old[start:][::-1], new[start:][::-1])
-        self._lengths = len(old), len(new)
-        middles = old[start : len(old) - end], new[start : len(new) - end]
-        super().__init__(None, *(middles if max(map(len, middles)) <= _MOST_LINES_TO_ALIGN else ([], [])))
-
-    def get_matching_blocks(self) -> list[difflib.Match]:
-        start, end, (old, new) = self._start, self._end, self._lengths
-        inner = [(start + i, start + j, size) for i, j, size in super().get_matching_blocks()]
-        blocks = [block for block in ((0, 0, start), *inner, (old - end, new - end, end)) if block[2]]
-        return [difflib.Match(*block) for block in (*blocks, (old, new, 0))]
-
-
-def _common(old: list[str], new: list[str]) -> int:
-    return next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
-
-
 def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    for hunk in _Alignment(old, new).get_grouped_opcodes(_CONTEXT):
+    for hunk in Alignment(old, new).get_grouped_opcodes(_CONTEXT):
         (_, i, _, j, _), (_, _, i_stop, _, j_stop) = hunk[0], hunk[-1]
         yield f"@@ -{i + (i_stop > i)},{i_stop - i} +{j + (j_stop > j)},{j_stop - j} @@\n"
         for tag, i, i_stop, j, j_stop in hunk:

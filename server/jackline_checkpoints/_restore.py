@@ -185,7 +185,7 @@ def _write_draft(folder: int, entry: Entry, data: bytes, *, sync: bool = True) -
         mode = stat.S_IMODE(entry.mode)
         try:
             os.fchown(file.fileno(), entry.uid, entry.gid)
-        except OSError:  # only root may give a file away, and this one must not run as the server
+        except OSError:  # only root may give a file away; with a set-id bit, it would run as the server's user
             mode &= ~(stat.S_ISUID | stat.S_ISGID)
         os.fchmod(file.fileno(), mode)
         if sync:

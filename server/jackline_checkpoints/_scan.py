@@ -159,7 +159,10 @@ class _Scan:
             return UNLISTED
 
     def _list(self, folder: int, path: str, ignoring: _Ignoring) -> tuple[list[str], list[str], list[str], list[str]]:
-        """A folder that is ignored, and kept for the sake of a path inside it, gets a slash after its name."""
+        """Returns the kept files, the kept folders, and the files and the folders that are left out.
+
+        A folder that is ignored, and kept for the sake of a path inside it, gets a slash after its name.
+        """
         most = (1 + _LEFT_OUT_PER_FILE) * self._limits.files
         with os.scandir(folder) as listing:
             names = sorted((each.name, each.is_dir(follow_symlinks=False)) for each in itertools.islice(listing, most))

@@ -12,3 +12,15 @@ async def test_a_member_sees_and_undoes_changes_in_its_own_workspace_and_keeps_t
         assert (folder / "data/workspaces/ann/notes").exists()
         await run.undo()
         assert not (folder / "data/workspaces/ann/notes").exists()
+
+
+async def test_it_works_where_the_members_folder_is_a_symlink(club, folder):
+    (folder / "disk").mkdir()
+    (folder / "data").mkdir(0o700)
+    (folder / "data/workspaces").symlink_to(folder / "disk")
+    async with club([calling("write", path="notes", content="mine\n"), {"text": "Done."}], approve="all") as server:
+        session = await server.ann.create_session("s")
+        run = session.run((await finish(session)).run_id)
+        assert (folder / "data/workspaces/ann/notes").exists()
+        await run.undo()
+        assert not (folder / "data/workspaces/ann/notes").exists()

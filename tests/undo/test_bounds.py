@@ -4,7 +4,9 @@ import fcntl
 import random
 
 import pytest
+import trio
 
+from jackline_server._agent.checkpoints import stores
 from tests.agent.helpers import entries, refusal, until
 
 from .helpers import eventually, fill, kinds, picture, ran, serving, start, stored_bytes
@@ -101,3 +103,28 @@ async def test_a_stuck_checkpoint_holds_up_neither_an_abort_nor_another_workspac
             await run.abort()
             assert (await run.wait()).stop_reason == "aborted"
         assert await run.changes() == [] and not (work / "never").exists()
+
+
+async def test_a_checkpoint_that_ran_out_of_time_is_not_tried_again_at_each_step(work, monkeypatch):
+    async with serving(work) as session:
+        await ran(session, "true")
+        monkeypatch.setattr(stores, "_SECONDS_FOR_OTHERS", 1)
+        [lock] = work.parent.glob("data/checkpoints/*-lock")
+        with lock.open() as held:
+            fcntl.flock(held, fcntl.LOCK_EX)
+            await ran(session, "touch a")
+            monkeypatch.setattr(stores, "_SECONDS_FOR_OTHERS", 600)
+            with trio.fail_after(20):
+                await ran(session, "touch b")
+        [notice] = await entries(session, "notice")
+    assert "took over 1 seconds" in notice["text"] and set(picture(work)) == {"a", "b"}
+
+
+async def test_a_session_that_worked_in_the_data_folder_itself_leaves_nothing(work):
+    (data := work.parent / "data").mkdir(0o700)
+    async with serving(work, workspace=str(data)) as session:
+        await ran(session, "true")
+        assert list(data.glob("sessions/*"))
+        await session.client.remove_session("s")
+        with trio.fail_after(10):
+            await eventually(lambda: not list(data.glob("sessions/*")))

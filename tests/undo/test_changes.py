@@ -148,3 +148,10 @@ async def test_the_verdict_question_shows_the_changed_files(work):
         await session.answer(asked["questionId"], "go_on")
         await session.run(run.id).wait()
         assert await kinds(session.run(run.id)) == {"a": "modified", "z": "added"}
+
+
+async def test_two_small_edits_far_apart_in_a_long_file_give_a_small_diff(work):
+    fill(work, {"long": "".join(f"{n}\n" for n in range(30_000))})
+    async with serving(work) as session:
+        [change] = await (await ran(session, "sed -i -e '2s/$/x/' -e '29999s/$/x/' long")).changes()
+    assert change.diff.count("\n") < 30

@@ -199,3 +199,30 @@ async def test_a_fork_shares_the_runs_before_it_and_an_import_does_not(work):
         await session.client.remove_session("s")
         await fork.run(run.id).undo()
     assert picture(work) == {}
+
+
+@pytest.mark.parametrize(
+    ("commands", "named"),
+    [
+        (["mv .env settings"], "settings"),
+        (["mv .env a"], "a"),
+        (["mv .env b", "mv b c"], "c"),
+        (["mv results kept"], "kept/table"),
+        (["rm .env; mv a b; echo new > c"], None),
+        (["cp -p .env b"], None),
+    ],
+)
+async def test_an_ignored_file_that_the_run_moved_into_view_is_not_deleted(work, commands, named):
+    fill(work, {".gitignore": ".env\nresults\n", ".env": "the only copy", "results/table": "this too", "a": "1"})
+    for name in (".env", "results/table", "a"):
+        os.utime(work / name, (1, 1))
+    async with serving(work) as session:
+        run = await ran(session, *commands)
+        after = picture(work)
+        if named is None:
+            await run.undo()
+            assert (work / "a").exists() and not (work / "b").exists()
+        else:
+            refused = await refusal(run.undo())
+            assert refused.code == "undo_conflict" and refused.message.endswith(f"only copy: {named}")
+            assert picture(work) == after

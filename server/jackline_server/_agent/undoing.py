@@ -30,7 +30,7 @@ class Changes:
 
     def __init__(self, work: Work) -> None:
         self._work = work
-        self._turn = trio.Lock()  # so that a session has one place in its workspace's line
+        self._turn = trio.Lock()  # one query at a time, so that a client cannot queue many ahead of checkpoints
 
     async def page(self, run_id: str, start: int, *, diffs: bool) -> dict[str, Any]:
         return (await self._find(run_id, start, diffs=diffs))[1]
@@ -75,7 +75,7 @@ class Changes:
 
 
 async def _steps(work: Work, run_id: str) -> list[str]:
-    """Without the step that is under way."""
+    """Returns the ids of the run's steps, without one that is under way."""
     steps = await named.steps_of_run(work.session.history, run_id)
     if named.NONE_TAKEN in steps:
         why = "Checkpoints were off, or a notice in the session says what went wrong"
@@ -104,7 +104,7 @@ async def carry_out(work: Work, root: Path) -> Stop:
     for tries in range(1, _TRIES + 1):
         await trio.lowlevel.checkpoint()
         try:
-            with trio.CancelScope(shield=True):  # from the session's removal; a stopping server ends the process
+            with trio.CancelScope(shield=True):  # a removal must wait, but a server that stops ends the process
                 done = await ask(work, "undo", root, run=run.undoes, steps=steps, step=run.id, entry=next_entry(work))
             break
         except CheckpointError as error:

@@ -16,7 +16,7 @@ from .workers import CheckpointError, Workers
 
 _SECONDS = {"undo": 3600, "copy_out": 600}  # that a job may take
 _SECONDS_FOR_OTHERS = 120
-_PAUSE = 50  # a workspace that was too large is left alone for so many times as long as it took to find that out
+_PAUSE = 50  # a workspace that was too large or slow is left alone for so many times as long as the attempt took
 _WORKSPACES_IN_BOUND = 8  # a workspace's share of the bound must hold it twice: before and after a step
 
 
@@ -30,7 +30,7 @@ class Checkpoints:
         self._folder = real(folder)
         self._private = private_paths(settings, private)
         self._over_network = over_network
-        self._too_large: dict[Path, tuple[float, str]] = {}  # until when it is taken to be so, and why
+        self._paused: dict[Path, tuple[float, str, str]] = {}  # until when, with the error's code and reason
 
     def start(self, nursery: trio.Nursery, mark: str) -> None:
         """Call it before any job. What it starts lives as long as `nursery`."""
@@ -40,10 +40,10 @@ class Checkpoints:
     async def do(self, name: str, root: Path, session_folder: Path, **arguments: Any) -> Any:
         """Have a method of the program's `Jobs` called. Raises `CheckpointError`."""
         settings, began = self._settings, trio.current_time()
-        if root in self._private:
+        if root in self._private and name != "release":  # which reads nothing there, and a removal waits for it
             raise CheckpointError("failed", "it is the folder of the server's own files")
-        if name == "begin" and (known := self._too_large.get(root)) is not None and began < known[0]:
-            raise CheckpointError("too_large", known[1])
+        if name == "begin" and (known := self._paused.get(root)) is not None and began < known[0]:
+            raise CheckpointError(*known[1:])
         limits = {
             "files": settings.checkpoint_max_files,
             "bytes": min(settings.checkpoint_max_bytes, settings.checkpoint_max_stored_bytes // _WORKSPACES_IN_BOUND),
@@ -64,10 +64,10 @@ class Checkpoints:
         try:
             return await self._workers.do(job)
         except CheckpointError as error:
-            if error.code == "too_large":
+            if error.code == "too_large" or (error.code == "too_slow" and name in ("begin", "end")):
                 now = trio.current_time()
-                self._too_large = {path: known for path, known in self._too_large.items() if known[0] > now}
-                self._too_large[root] = now + _PAUSE * error.seconds, str(error)
+                self._paused = {path: known for path, known in self._paused.items() if known[0] > now}
+                self._paused[root] = now + _PAUSE * error.seconds, error.code, str(error)
             raise
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+import time
 from dataclasses import dataclass, field
 from subprocess import DEVNULL, PIPE
 from typing import Any, cast
@@ -20,12 +21,12 @@ _CHUNK = 2**20
 
 
 class CheckpointError(Exception):
-    """`code` is too_large, missing, conflict, failed, or died if the job may be half done."""
+    """`code` is too_large, missing, conflict or failed. After died or too_slow, the job may be half done."""
 
     def __init__(self, code: str, reason: str, seconds: float = 0) -> None:
         super().__init__(reason)
         self.code = code
-        self.seconds = seconds  # of processor time that the job took
+        self.seconds = seconds  # that the job spent before it was refused, or ran out of time
 
 
 @dataclass(eq=False)
@@ -37,7 +38,7 @@ class _Worker:
     async def ask(self, job: dict[str, Any]) -> dict[str, Any]:
         jobs, answers = cast(trio.lowlevel.FdStream, self.process.stdin), self.process.stdout
         assert answers is not None
-        line = bytearray()
+        line, deadline = bytearray(), time.monotonic() + job["seconds"]
         try:
             await jobs.send_all(json.dumps(job).encode() + b"\n")  # msgspec refuses a name that is not UTF-8
             while not line.endswith(b"\n"):
@@ -45,7 +46,9 @@ class _Worker:
                     raise trio.BrokenResourceError
                 line += chunk
         except (trio.BrokenResourceError, trio.ClosedResourceError):
-            raise CheckpointError("died", f"its process failed, or took over {job['seconds']} seconds") from None
+            if time.monotonic() < deadline:
+                raise CheckpointError("died", "its process failed") from None
+            raise CheckpointError("too_slow", f"the work took over {job['seconds']} seconds", job["seconds"]) from None
         return msgspec.json.decode(line, type=dict[str, Any])
 
 
