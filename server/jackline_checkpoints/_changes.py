@@ -62,7 +62,8 @@ def _hides_names(entry: Entry | None) -> bool:
 def of_step(store: Store, step: Step) -> dict[str, Change]:
     """A name that is left out on either side is no change: a file that is no longer ignored was not added."""
     if step.before is None or step.after is None:
-        raise Missing("its checkpoints were deleted to make room" if step.ended else "a step has no last checkpoint")
+        lacking = "the checkpoint after one of its steps was not taken"
+        raise Missing("its checkpoints were deleted to make room" if step.ended else lacking)
     only = None if step.paths is None else set(json.loads(step.paths))
     return {
         path: change
