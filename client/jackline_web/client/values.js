@@ -21,6 +21,7 @@
  * @property {string | null} [model]
  * @property {number | null} [contextWindow]
  * @property {"ask" | "auto" | "all" | "none" | null} [approve]
+ * @property {"on" | "off" | null} [checkpoints]
  * @property {boolean | null} [askHuman]
  * @property {number | null} [questionTimeout]
  * @property {number | null} [clientToolTimeout]
