@@ -40,6 +40,11 @@ FAULTS ?= 200
 faults: .venv/.installed-dev
 	$(BIN)/python -m tests.nodes.faults --faults $(FAULTS)
 
+MINUTES ?= 30
+.PHONY: soak
+soak: .venv/.installed-dev
+	$(BIN)/python -m tests.soak --minutes $(MINUTES)
+
 FUZZ_SECONDS ?= 25
 FUZZ_TARGETS ?= frames cbor ops openai anthropic
 fuzz: .venv/.installed-fuzz
