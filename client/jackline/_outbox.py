@@ -12,6 +12,7 @@ import anyio
 import anyio.to_thread
 import msgspec
 
+from jackline_disk import publish, sync_path
 from jackline_protocol._text import decode_saved_text
 
 from ._errors import JacklineError, NotSent
@@ -48,8 +49,13 @@ def _encode(line: _Header | _OutboxLine) -> bytes:
     return msgspec.json.encode(line) + b"\n"
 
 
-def _without_torn_line(data: bytes) -> bytes:
-    """A crash can cut the last line short. Its request never left."""
+def _without_torn_lines(data: bytes) -> bytes:
+    """A crash can cut the last line short, and a loss of power can leave zeros in any that was not yet synced.
+
+    The request on such a line never left.
+    """
+    if data.startswith(b'{"'):  # or else it was saved as UTF-16, which is full of zeros
+        data = b"\n".join(line for line in data.split(b"\n") if b"\0" not in line)
     whole, _, last = data.rpartition(b"\n")
     try:
         msgspec.json.decode(last)
@@ -104,7 +110,7 @@ class Outbox:
                     self._rewrite()
                 self._append(line)
                 put_in_order(self._open, request, line)
-                await anyio.to_thread.run_sync(self._sync)
+                await anyio.to_thread.run_sync(sync_path, self._path)
             except OSError as error:
                 raise NotSent(f"nothing was sent, because the outbox could not be written: {error}") from None
 
@@ -122,7 +128,7 @@ class Outbox:
     def _load(self, data: bytes) -> None:
         if not data.strip():
             return
-        first, *lines = decode_saved_text(_without_torn_line(data)).split("\n")
+        first, *lines = decode_saved_text(_without_torn_lines(data)).split("\n")
         try:
             header = msgspec.json.decode(first, type=_Header)
         except msgspec.DecodeError:
@@ -153,20 +159,11 @@ class Outbox:
             raise
         self._size += len(line)
 
-    def _sync(self, path: Path | None = None) -> None:
-        descriptor = os.open(path or self._path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
     def _rewrite(self) -> None:
         """Replace the file by one without the settled requests."""
         data = b"".join([_encode(_Header(_FORMAT, _VERSION)), *self._open.values()])
         fresh = Path(f"{self._path}.new")
         with open(fresh, "wb", opener=_private) as file:
             file.write(data)
-        self._sync(fresh)
-        fresh.replace(self._path)
-        self._sync(self._path.parent)
+        publish(fresh, self._path)
         self._size, self._rewrite_at = len(data), 2 * len(data) + _SLACK

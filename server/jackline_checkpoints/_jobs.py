@@ -139,10 +139,9 @@ class Jobs:
                 self._begin(step, step, entry, list(plan))
                 goal = json.dumps([plan, _restore.folder_modes(root, plan)])
                 store.execute("REPLACE INTO plans VALUES (?, ?, ?, NULL)", self._session, step, goal)
-                store.commit(sync=True)
+                store.commit()
             failure = self._follow_plan(root, step)
         self.end(step)
-        store.commit(sync=True)
         done = _listed(dict(sorted(_changes.of_step(store, self._step(step)).items())))
         return _summary((path, change.kind) for path, change in done) | {"failure": failure}
 
@@ -184,7 +183,7 @@ class Jobs:
         had_any = store.execute("DELETE FROM steps WHERE session = ?", self._session).rowcount
         if had_any and store.execute("SELECT 1 FROM steps LIMIT 1").fetchone():  # or else the whole store goes
             _room.collect(store)
-            store.commit(sync=True)
+            store.empty_log()
 
     def _take(self, also: Iterable[str] = ()) -> str:
         written = self._store.execute("SELECT DISTINCT written FROM steps WHERE written NOTNULL")

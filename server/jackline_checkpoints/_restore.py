@@ -10,6 +10,8 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from jackline_disk import sync, sync_folder
+
 from ._changes import Change
 from ._errors import Conflict
 from ._files import NOT_THERE, Entry, join, opened, parents, read, same
@@ -124,8 +126,7 @@ def _close_up(root: int, path: str, mode: int | None) -> None:
     with _unless_gone(), opened(path, root) as folder:
         if mode is not None and os.fstat(folder).st_mode != mode:
             os.fchmod(folder, stat.S_IMODE(mode))
-        with suppress(OSError):  # not every file system can sync a folder
-            os.fsync(folder)
+        sync_folder(".", dir_fd=folder)
 
 
 @contextmanager
@@ -175,7 +176,7 @@ def _make(store: Store, root: int, path: str, change: Change) -> None:
                     os.unlink(_DRAFT, dir_fd=folder)
 
 
-def _write_draft(folder: int, entry: Entry, data: bytes, *, sync: bool = True) -> None:
+def _write_draft(folder: int, entry: Entry, data: bytes) -> None:
     if stat.S_ISLNK(entry.mode):
         os.symlink(data, _DRAFT, dir_fd=folder)
         return _give_back(folder, _DRAFT, entry)
@@ -188,8 +189,7 @@ def _write_draft(folder: int, entry: Entry, data: bytes, *, sync: bool = True) -
         except OSError:  # only root may give a file away; with a set-id bit, it would run as the server's user
             mode &= ~(stat.S_ISUID | stat.S_ISGID)
         os.fchmod(file.fileno(), mode)
-        if sync:
-            os.fsync(file.fileno())
+        sync(file.fileno())
 
 
 def _give_back(folder: int, name: str, entry: Entry) -> None:
@@ -210,6 +210,7 @@ def copy_out(store: Store, tree: str, folder: int, path: str = "") -> Iterator[s
             with opened(name, folder) as inner:
                 yield from copy_out(store, entry.content, inner, join(path, name))
                 os.fchmod(inner, stat.S_IMODE(entry.mode))
+                sync_folder(".", dir_fd=inner)
         else:
-            _write_draft(folder, entry, store.get(entry.content), sync=False)
+            _write_draft(folder, entry, store.get(entry.content))
             os.rename(_DRAFT, name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -13,7 +13,7 @@ def make_room(store: Store, bound: int) -> None:
     if store.size > bound // _SHARES:
         while store.size > bound // _SHARES * 3 // 4 and _forget_oldest(store):
             collect(store)
-        store.commit(sync=True)
+        store.empty_log()
     folder, others = os.path.dirname(store.path), []
     for name in os.listdir(folder):
         if name.endswith(SUFFIX) and (path := os.path.join(folder, name)) != store.path:

@@ -17,6 +17,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from jackline_disk import sync_folder, sync_name
+
 from ._errors import Missing
 from ._files import Entry, id_of
 
@@ -37,6 +39,7 @@ CREATE TABLE IF NOT EXISTS plans (
 CREATE INDEX IF NOT EXISTS steps_by_end ON steps (ended);
 CREATE INDEX IF NOT EXISTS steps_by_written ON steps (written) WHERE written IS NOT NULL;
 """
+_SETTINGS = "auto_vacuum = FULL", "synchronous = FULL", "fullfsync = ON", "journal_size_limit = 0"
 _PARTS = ("-wal", "-shm", "-journal", "", "-lock")  # in the order in which they are deleted
 
 
@@ -76,12 +79,13 @@ class Store:
         if not os.path.exists(self.path):
             self.close()
             os.close(os.open(self.path, os.O_CREAT, 0o600))
+            sync_name(self.path)
         if self._inode != (inode := os.stat(self.path).st_ino) or self._db is None:
             self.close()
             db = sqlite3.connect(self.path)
-            # A write-ahead log spares each step a sync, but needs memory that all processes share.
+            # A write-ahead log needs fewer syncs, and memory that all processes share.
             mode = "TRUNCATE" if self._over_network else "WAL"
-            settings = "auto_vacuum = FULL", f"journal_mode = {mode}", "synchronous = NORMAL", "journal_size_limit = 0"
+            settings = *_SETTINGS, f"journal_mode = {mode}"
             db.executescript("".join(f"PRAGMA {each};" for each in settings) + f"BEGIN; {_SCHEMA} COMMIT;")
             self._db, self._inode = db, inode
         if self._version != (version := self.execute("PRAGMA data_version").fetchone()[0]):
@@ -100,12 +104,14 @@ class Store:
         assert self._db is not None
         return self._db.execute(query, values)
 
-    def commit(self, *, sync: bool = False) -> None:
-        """Without `sync`, a loss of power can take back the latest commits."""
+    def commit(self) -> None:
         assert self._db is not None
         self._db.commit()
-        if sync:
-            self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def empty_log(self) -> None:
+        """Commit, and leave no copy in the write-ahead log of what was deleted."""
+        self.commit()
+        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def file_time(self) -> int:
         """Returns the time that a file would get if it were changed now, and notes that the store is in use."""
@@ -154,3 +160,4 @@ def delete(store: str) -> None:
     for part in _PARTS:
         with suppress(FileNotFoundError):
             os.unlink(store + part)
+    sync_folder(os.path.dirname(store))

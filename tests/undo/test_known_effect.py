@@ -70,6 +70,20 @@ async def test_a_flood_of_files_is_summed_up(work):
     assert result["text"].endswith("added: started\nand 402 more in many/]")
 
 
+async def test_an_earlier_commands_output_that_a_loss_of_power_brings_back_is_not_told(work):
+    await crash_during(work, bash("echo earlier; touch started; sleep 600"))
+    [file] = work.parent.glob("data/sessions/*/printed")
+    earlier = file.read_bytes()
+    async with serving(work, approve="auto") as session:
+        run = await start(session, bash("touch again; sleep 600"))
+        await eventually((work / "again").exists)
+    file.write_bytes(earlier)
+    async with serving(work, approve="auto") as session:
+        await session.run(run.id).wait()
+        result = (await entries(session, "tool_result"))[-1]
+    assert "What it printed is lost." in result["text"] and "earlier" not in result["text"]
+
+
 async def test_output_that_a_hook_has_not_seen_is_not_kept(work):
     class Redacting(Hooks):
         async def after_tool(self, use, result):

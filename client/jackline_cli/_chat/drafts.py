@@ -13,6 +13,7 @@ from typing import Literal
 import msgspec
 
 import jackline
+from jackline_disk import publish
 
 from .._local.places import made_state_folder
 
@@ -52,12 +53,8 @@ class Drafts:
         fresh = self._path.with_suffix(".new")
         try:
             if self.draft or self.messages:
-                with fresh.open("wb") as file:
-                    file.write(msgspec.json.encode(_Saved(self._session_id, self.draft, self.messages)))
-                    file.flush()
-                    if sync:
-                        os.fsync(file.fileno())
-                fresh.replace(self._path)
+                fresh.write_bytes(msgspec.json.encode(_Saved(self._session_id, self.draft, self.messages)))
+                (publish if sync or self.messages else os.replace)(fresh, self._path)
             else:
                 self._path.unlink(missing_ok=True)
         except OSError as error:

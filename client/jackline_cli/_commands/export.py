@@ -9,6 +9,7 @@ from typing import IO
 import click
 
 import jackline
+from jackline_disk import publish
 from jackline_journal import _export
 from jackline_protocol._services import SESSIONS
 
@@ -79,9 +80,7 @@ def _opened(path: Path | None) -> Iterator[IO[bytes]]:
             draft.touch(0o600)
             with draft.open("wb") as file:
                 yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+            publish(draft, path)
     except jackline.JacklineError:
         raise
     except OSError as error:

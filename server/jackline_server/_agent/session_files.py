@@ -5,6 +5,7 @@ from pathlib import Path
 
 import trio
 
+from jackline_disk import publish
 from jackline_journal import entries as e
 
 from .._hosting import ServiceError
@@ -53,7 +54,7 @@ class SessionFiles:
                 "copy_out", root, source, folder=str(draft), step=step, after=after
             )
             await trio.Path(own.parent).mkdir(0o700, exist_ok=True)
-            await trio.Path(draft).rename(own)  # until now, it would have been removed with a fork that failed
+            await trio.to_thread.run_sync(publish, draft, own)  # until now, it would go with a fork that failed
         except (CheckpointError, OSError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             raise ServiceError("no_checkpoint", f"the workspace's files cannot be copied: {reason}") from None

@@ -7,10 +7,11 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
+from jackline_disk import publish, sync_path
 from jackline_protocol._advice import explain_file_error
 
 from . import staging
-from .database import FILE_NAME, SqliteSql, inspect, publish, read_only, sync
+from .database import FILE_NAME, SqliteSql, inspect, read_only
 from .errors import StoreError
 from .schema import latest_version, version_of
 
@@ -37,7 +38,7 @@ def back_up(folder: Path, target: Path) -> int:
                 _copy_files(folder / "sessions" / incarnation, draft / "sessions" / incarnation)
             for path in draft.rglob("*"):
                 if not path.is_symlink():
-                    sync(path)
+                    sync_path(path)
             publish(draft, target)
     except (OSError, sqlite3.Error) as error:
         raise StoreError(

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
+from jackline_disk import publish
 from jackline_protocol._advice import explain_file_error
 
 from .._world import new_uuid
@@ -196,21 +197,6 @@ def inspect(path: Path) -> None:
         if _is_damage(error):
             raise _damaged(path) from error
         raise
-
-
-def publish(draft: Path, path: Path) -> None:
-    """Give a finished file or folder its name, so that a crash leaves it whole or absent."""
-    sync(draft)
-    draft.replace(path)
-    sync(path.parent)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _is_damage(error: Exception) -> bool:

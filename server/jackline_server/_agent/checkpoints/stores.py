@@ -9,6 +9,8 @@ from typing import Any
 
 import trio
 
+from jackline_disk import publish
+
 from ..settings import AgentSettings, private_paths
 from ..tools.paths import real
 from .pulse import Pulse
@@ -82,10 +84,11 @@ def note_of(session_folder: Path, root: Path) -> Path:
 
 def note_workspace(session_folder: Path, root: Path) -> None:
     """Do this before the session has a checkpoint of the workspace, so that its removal finds them all. Blocks."""
-    session_folder.mkdir(0o700, parents=True, exist_ok=True)
-    (note := note_of(session_folder, root)).parent.mkdir(0o700, exist_ok=True)
-    (draft := note.parent.with_suffix(".new")).write_bytes(os.fsencode(root))
-    draft.replace(note)
+    if not (note := note_of(session_folder, root)).exists():
+        session_folder.mkdir(0o700, parents=True, exist_ok=True)
+        note.parent.mkdir(0o700, exist_ok=True)
+        (draft := note.parent.with_suffix(".new")).write_bytes(os.fsencode(root))
+        publish(draft, note)
 
 
 def workspaces_of(session_folder: Path) -> list[Path]:

@@ -42,7 +42,7 @@ class Execution:
         self._work = work
         self._arguments = arguments
         self._use = ToolUse(work.session.id, work.run.id, self.tool.name, msgspec.to_builtins(arguments))
-        self._printed = Printed(work.session.folder)
+        self._printed = Printed(work.session.folder, call.key)
         self._output = Output(
             output_file(work.session.folder, call.key),
             lambda text: work.live.output(call.request.id, text),

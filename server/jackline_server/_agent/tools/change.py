@@ -101,6 +101,7 @@ class ChangeTool(Tool[ChangeT]):
         try:
             now = await workspace.on_thread(name, lambda: _hash(_load(workspace, name, path)))
             if now == intent["after"]:
+                await workspace.on_thread(name, lambda: workspace.sync_name(path))
                 note = await workspace.on_thread(name, lambda: workspace.reading_note(name, path))
                 return _result(name, intent, None, note)
             await workspace.on_thread(name, lambda: workspace.remove(_draft(context, path)), changes=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import trio
 
+from jackline_disk import sync_name, sync_path
 from jackline_protocol._text import storable_text
 
 from .printed import Printed
@@ -74,7 +75,7 @@ class Output:
     async def finish(self) -> Captured:
         async with self._lock:
             self._add("")
-            await self._save()
+            await self._save(is_last=True)
         text = self._excerpt() if self._size > self._excerpt_bytes else self._head.decode()
         return Captured(text, self._size, self._hash.hexdigest(), self._spool if self._saved else None)
 
@@ -97,21 +98,24 @@ class Output:
             self._unsaved += data if len(data) <= room else _whole_characters(data[:room]).encode()
         self._size += len(data)
 
-    async def _save(self) -> None:
-        if self._unsaved and self._size > self._excerpt_bytes:
+    async def _save(self, *, is_last: bool = False) -> None:
+        if (self._unsaved or (is_last and self._saved)) and self._size > self._excerpt_bytes:
             try:
-                await trio.to_thread.run_sync(self._append)
+                await trio.to_thread.run_sync(self._append, is_last)
             except OSError as error:
                 self._failure = error.strerror or type(error).__name__
             self._unsaved.clear()
 
-    def _append(self) -> None:
+    def _append(self, is_last: bool) -> None:
         self._spool.parent.mkdir(0o700, parents=True, exist_ok=True)
         # A repeated call starts its file afresh.
         mode = "ab" if self._saved else "wb"
         with open(self._spool, mode, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(self._unsaved)
         self._saved += len(self._unsaved)
+        if is_last:  # an entry is about to name the file
+            sync_path(self._spool)
+            sync_name(self._spool)
 
     def _excerpt(self) -> str:
         kept = "All of it is in" if self._saved == self._size else f"Only the first {self._saved:,} bytes are in"

@@ -6,6 +6,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from jackline_disk import sync_folder, sync_name, sync_path
+
 _NAME = re.compile(r".*-(\d+)-\d+\.txt")  # a call's key: its run, the id of the entry that made it, and its number
 
 
@@ -28,10 +30,12 @@ def copy_outputs(source: Path, fork: Path, at: int) -> None:
                 output_folder(fork).mkdir(0o700, parents=True, exist_ok=True)
                 with suppress(OSError):
                     _link_or_copy(file, output_folder(fork) / file.name)
+        sync_folder(output_folder(fork))
+        sync_name(output_folder(fork))
 
 
 def _link_or_copy(file: Path, copy: Path) -> None:
     try:
         os.link(file, copy)
     except OSError:  # not every file system has hard links
-        shutil.copy(file, copy)
+        sync_path(shutil.copy(file, copy))

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
+from jackline_disk import sync, sync_folder
 from jackline_protocol._functions import ToolError as ToolError
 
 from .confinement import Confinement, Reach
@@ -178,14 +179,14 @@ class Workspace:
                 with suppress(OSError), opened_folder(made.parent) as folder:
                     os.rmdir(made.name, dir_fd=folder)
             raise
-        for entry in (path, *new_folders):
-            # The change is made, and not every file system can sync a folder.
-            with suppress(OSError), opened_folder(entry.parent) as folder:
-                descriptor = os.open(".", os.O_RDONLY, dir_fd=folder)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+        self.sync_name(path)
+
+    def sync_name(self, path: Path) -> None:
+        """Sync the folders between the root and `path`. A command or a dead server may have left them unsynced."""
+        for each in path.parents:
+            if each.is_relative_to(self.root):
+                with suppress(OSError), opened_folder(each) as folder:  # the change is made either way
+                    sync_folder(".", dir_fd=folder)
 
 
 def _replace_in(folder: int, name: str, data: bytes, draft: str) -> None:
@@ -205,7 +206,7 @@ def _replace_in(folder: int, name: str, data: bytes, draft: str) -> None:
                     with suppress(OSError):  # only root may give a file away
                         os.fchown(file.fileno(), *owner)
                 os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            os.fsync(file.fileno())
+            sync(file.fileno())
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     except OSError:
         with suppress(OSError):
