@@ -5,7 +5,7 @@ APPROVE ?= all
 # Tests start many processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench tsc fuzz simulate demo test lint storm faults
+.PHONY: bench tsc fuzz simulate demo test lint storm faults power
 
 demo: .venv/.installed
 	@$(BIN)/jackline demo
@@ -35,6 +35,10 @@ bench: .venv/.installed-dev
 
 storm: .venv/.installed
 	$(BIN)/python -m tests.durability.storm --kills $(KILLS) --approve $(APPROVE)
+
+STATES ?= 2000
+power: .venv/.installed-dev
+	$(BIN)/python -m tests.power --states $(STATES) --first $(FIRST) --jobs $(JOBS)
 
 FAULTS ?= 200
 faults: .venv/.installed-dev

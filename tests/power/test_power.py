@@ -1,0 +1,42 @@
+"""A small part of `make power`."""
+
+import fcntl
+import shutil
+import sys
+
+import pytest
+
+import jackline.sync
+
+from .audit import RELEASED
+from .losses import SYNCS, Recording
+
+needs_strace = pytest.mark.skipif(shutil.which("strace") is None, reason="needs strace")
+
+
+@needs_strace
+@pytest.mark.parametrize("seed", [0, 1], ids=["a new store", "a released store"])
+def test_nothing_that_was_acknowledged_is_lost(folder, seed):
+    assert list(Recording(folder, seed).faults(20)) == [None] * 20
+
+
+@needs_strace
+def test_a_missing_sync_is_caught(folder):
+    assert any(Recording(folder, 0).faults(100, SYNCS["the store's log"]))
+
+
+def test_on_macos_the_drive_is_asked_to_empty_its_cache(folder, jackline_serve, monkeypatch):
+    url, commands = jackline_serve().url, []
+    with jackline.sync.connect(url, outbox=folder / "outbox.jsonl") as client, monkeypatch.context() as macos:
+        macos.setattr(sys, "platform", "darwin")
+        macos.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+        macos.setattr(fcntl, "fcntl", lambda descriptor, command: commands.append(command))
+        client.call("pi.session-management", "create", {})
+    assert commands == [51]
+
+
+def test_an_outbox_with_zeros_among_its_last_lines_keeps_the_requests_before_them(folder, jackline_serve):
+    header, *sent = (RELEASED / "outbox.jsonl").read_bytes().splitlines(keepends=True)
+    (folder / "outbox.jsonl").write_bytes(header + b"".join(sent) + sent[0][:20] + bytes(512) + sent[0][40:])
+    with jackline.sync.connect(jackline_serve().url, outbox=folder / "outbox.jsonl") as client:
+        assert [each.args[0]["text"] for each in client.unknown_requests] == ["This arrived", "This did not"]
