@@ -4,7 +4,7 @@ Run from the repository's root: python -m benchmarks.neighbours [NAME...]
 
 Every 40 ms the quiet session reads its history or stores a change, in turn. A call that is late counts from the time
 at which it was due. Meanwhile the session makes run after run: a mock model streams three answers, which read, search,
-write and run a command. Each neighbour has a fresh server, and is a process of its own.
+write and run a command. Each neighbour has a fresh server, is a process of its own, and shares the workspace.
 """
 
 import itertools
@@ -67,6 +67,7 @@ def misbehave(neighbour: Neighbour, server: ServerProcess, turn) -> None:
     steps = neighbour(server)
     next(steps)
     turn.wait()
+    turn.wait()
     next(steps, None)
 
 
@@ -76,11 +77,12 @@ def beside(neighbour: Neighbour, base_url: str) -> bool:
         (server.work / "quiet/a.txt").write_text("text\n")
         link = Bare(server.path)
         link.call(MANAGEMENT, "attach", link.call(MANAGEMENT, "create", {"id": "quiet"})["sessionId"])
-        alone = statistics.median(time_run(server, link) for _ in range(5))
         processes = multiprocessing.get_context("fork")
         turn, over, only_reads = processes.Barrier(2), threading.Event(), neighbour is holds_the_write_lock
         process = processes.Process(target=misbehave, args=(neighbour, server, turn), daemon=True)
         process.start()
+        turn.wait(600)  # it has prepared, perhaps with files that the quiet session's checkpoints must cover
+        alone = min(time_run(server, link) for _ in range(8))
         turn.wait(600)
         timing, runs = threads.submit(time_calls, server, over, only_reads=only_reads), []
         try:

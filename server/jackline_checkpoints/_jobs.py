@@ -1,6 +1,7 @@
 """What the server can ask for. Arguments and results are JSON. Each job can be repeated after a crash."""
 
 import json
+import math
 import os
 import time
 from collections import Counter
@@ -13,7 +14,7 @@ from ._effect import effect
 from ._errors import Conflict, Missing, Refused, shown
 from ._files import Entry, changed_at, opened, parents
 from ._moved import moved_into_view
-from ._store import Store, Tree
+from ._store import Store, Taken, Tree
 
 _PAGE_FILES = 5000
 _PAGE_BYTES = 2**20
@@ -52,12 +53,12 @@ class Jobs:
         )
         self._keep_within_bound()
 
-    def end(self, step: str) -> None:
-        """Take the checkpoint after a step, unless it has one."""
+    def end(self, step: str, since: float = math.inf) -> None:
+        """Take the checkpoint after a step, unless it has one. The step has been over `since` this monotonic time."""
         store, found = self._store, self._step(step)
         if found.before is None or found.after is not None:
             return
-        after = self._take(paths := json.loads(found.paths or "[]"))
+        after = self._take(paths := json.loads(found.paths or "[]"), since)
         # If the step made a stored file ignored, store it once more, or a change to it in this step would be missed.
         if after != found.before and (ignored := list(self._newly_ignored(found.before, after))):
             after = self._take([*paths, *ignored])
@@ -185,9 +186,14 @@ class Jobs:
             _room.collect(store)
             store.empty_log()
 
-    def _take(self, also: Iterable[str] = ()) -> str:
-        written = self._store.execute("SELECT DISTINCT written FROM steps WHERE written NOTNULL")
-        return _scan.take(self._store, self._root, self._limits, [*also, *(json.loads(path) for (path,) in written)])
+    def _take(self, also: Iterable[str] = (), since: float = math.inf) -> str:
+        """The latest checkpoint will do if it was begun after `since`. So steps that end together share one."""
+        store = self._store
+        written = store.execute("SELECT DISTINCT written FROM steps WHERE written NOTNULL")
+        paths, began = {*also, *(json.loads(path) for (path,) in written)}, time.monotonic()
+        if store.seen is None or store.latest is None or store.latest.began <= since or store.latest.paths != paths:
+            store.latest = Taken(began, paths, _scan.take(store, self._root, self._limits, paths))
+        return store.latest.tree
 
     def _keep_within_bound(self) -> None:
         if self._store.size > self._size:

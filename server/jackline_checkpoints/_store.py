@@ -15,7 +15,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from jackline_disk import sync_folder, sync_name
 
@@ -43,12 +43,21 @@ _SETTINGS = "auto_vacuum = FULL", "synchronous = FULL", "fullfsync = ON", "journ
 _PARTS = ("-wal", "-shm", "-journal", "", "-lock")  # in the order in which they are deleted
 
 
+class Taken(NamedTuple):
+    """A checkpoint. `paths` were to be in it even if they are ignored."""
+
+    began: float
+    paths: set[str]
+    tree: str
+
+
 class Store:
     """Use it only inside `locked`."""
 
     def __init__(self, path: str, *, over_network: bool = False) -> None:
         self.path = path
         self.seen: dict[str, Any] | None = None  # the table `folders`, while no other process has changed the store
+        self.latest: Taken | None = None  # holds only while `seen` does
         self._over_network = over_network
         self._db: sqlite3.Connection | None = None
         self._version = 0

@@ -5,6 +5,7 @@ import itertools
 import os
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 
@@ -209,3 +210,17 @@ def test_remembered_folders_are_not_read_again_and_still_show_each_change(folder
     assert after(": > .gitignore") == {".gitignore": "modified"}
     assert after("echo 3 > a/x.log") == {"a/x.log": "modified"}
     assert after("chmod 700 a/c") == {"a/c/": "modified"}
+
+
+def test_steps_that_had_ended_share_a_checkpoint_and_a_later_one_gets_its_own(folder):
+    fill(work := folder / "work", {"a": "1"})
+    with closing(Store(str(folder / "checkpoints/store.db"))) as store, store.locked():
+        first, second, late = (Jobs(store, str(work), name, LIMITS) for name in ("first", "second", "late"))
+        for jobs in (first, second, late):
+            jobs.begin("step", "run", 1)
+        ended = time.monotonic()
+        first.end("step", ended)
+        fill(work, {"a": "2"})
+        second.end("step", ended)
+        late.end("step", time.monotonic())
+        assert [len(jobs.changes("run", ["step"], 0, False)["changes"]) for jobs in (first, second, late)] == [0, 0, 1]

@@ -5,6 +5,7 @@ A checkpoint that fails never fails its step: the journal says that none was tak
 """
 
 import logging
+import time
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ async def _note_workspace(work: Work, root: Path) -> None:
 
 async def end_step(work: Work, root: Path, step: str | None) -> None:
     if step:
-        await _finish(work, "end", root, step=step)
+        await _finish(work, "end", root, step=step, since=time.monotonic())
 
 
 async def _finish(work: Work, job: str, root: Path, **arguments: Any) -> None:
