@@ -15,6 +15,7 @@ from jackline_conformance._server._target import ServerUnderTest
 from jackline_conformance._server._tools import NEEDS_SCRIPT
 from jackline_protocol._services import ACCESS, CONTROL, MANAGEMENT, PROBE, SESSIONS
 from jackline_server import StartError
+from tests.network.links import open_link
 from tests.support.network import make_certificate, make_token
 from tests.support.servers import ServerProcess, running_server
 from tests.support.wire import open_wire, refusal
@@ -224,6 +225,17 @@ async def test_nodes_on_different_hosts_talk_tls(two_nodes, folder):
         async with open_wire(nodes.front.path, session="a") as wire:
             assert await wire.call(PROBE, "increment") == 1
             assert await wire.call(PROBE, "echo", "é" * 1_000_000) == "é" * 1_000_000
+
+
+async def test_nodes_take_up_a_renewed_certificate_and_authority(two_nodes, folder):
+    authority, certificate = make_certificate(folder)
+    async with two_nodes(node_url="tls://127.0.0.1:0", node_ca=str(authority), **certificate) as nodes:
+        async with open_wire(nodes.front.path, session="a") as earlier:
+            make_certificate(folder)
+            async with open_link(nodes.address, ca=authority):  # which now holds only the new authority
+                pass
+            async with open_wire(nodes.front.path, session="a") as later:
+                assert [await wire.call(PROBE, "increment") for wire in (earlier, later)] == [1, 2]
 
 
 async def test_an_owner_with_an_untrusted_certificate_is_not_used(two_nodes, folder, caplog):

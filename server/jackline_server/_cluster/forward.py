@@ -1,7 +1,6 @@
 """Attaching to a session wherever it is, and giving up on an owner whose lease has ended."""
 
 import logging
-import os
 import socket
 import ssl
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from functools import partial
 import trio
 
 from .._hosting import Caller, HostedSession, ServiceError, over_limit
-from .._network import ListenError, SocketStream, tcp
+from .._network import SocketStream, tcp
 from .._sessions import LocalSessions
 from .._store import StoreError, journal
 from .._store.writes import RemoveSession
@@ -28,15 +27,6 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5  # seconds
 _MARGIN = 3.0  # seconds beyond a lease, in which a dead owner's session is surely free
 _QUIET = 10.0  # seconds between two lines of the log
 _FINAL = ("limit_exceeded", "forbidden", "internal_error")  # refusals that waiting for another owner would not mend
-
-
-def trusted(node_ca: str | None) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cafile=node_ca and os.path.expanduser(node_ca))
-    except ssl.SSLError:
-        raise ListenError(f"cannot use {node_ca} as --node-ca: it must hold certificates in PEM, as UTF-8") from None
-    except OSError as error:
-        raise ListenError(f"cannot read {node_ca}: {error.strerror}") from None
 
 
 class Forwarder:

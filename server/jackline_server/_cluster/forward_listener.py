@@ -16,9 +16,19 @@ from jackline_protocol._codec import encode_server_message, result_frame
 from jackline_protocol._messages import Request, Response, WireError
 
 from .._hosting import OWNER, Caller, Dispatcher, Grant, Host, Peer, ServiceError
-from .._network import ListenError, Lobby, SocketStream, accept_forever, serve_stranger, tcp, unix_socket
+from .._network import (
+    ListenError,
+    Lobby,
+    SocketStream,
+    accept_forever,
+    own_certificate,
+    serve_stranger,
+    tcp,
+    trusted_authorities,
+    unix_socket,
+)
 from .._settings import Settings
-from .forward import Forwarder, trusted
+from .forward import Forwarder
 from .forward_link import NODE
 from .term import Term
 
@@ -28,7 +38,8 @@ class NodeListener:
 
     def __init__(self, settings: Settings, choose_path: Callable[[], Path], resources: ExitStack) -> None:
         self._settings = settings
-        self._trust = functools.cache(lambda: trusted(settings.node_ca))  # the system's authorities are slow to load
+        # Only when needed, since the system's authorities are slow to load.
+        self._trust = functools.cache(lambda: trusted_authorities(settings.node_ca))
         self._tls = None
         if settings.node_ca is not None:
             self._trust()
@@ -42,13 +53,13 @@ class NodeListener:
         address = tcp.parse_address(settings.node_url)
         if address.host in ("0.0.0.0", "::"):
             raise ListenError(f"other nodes cannot reach {address}: give --node-url this host's own name")
-        self._tls = tcp.tls_context(settings.tls_cert, settings.tls_key)
+        self._tls = own_certificate(settings.tls_cert, settings.tls_key)
         address, self._sockets = tcp.bind(address, resources, behind_proxy=False)
         self.address = str(address)
 
     def forwarder(self, term: Term) -> Forwarder:
         """What takes this node's clients to other nodes."""
-        return Forwarder(term, self._settings.lease, self._trust)
+        return Forwarder(term, self._settings.lease, lambda: self._trust().current())
 
     def serve(self, host: Host, term: Term) -> None:
         """Accept the clients of other nodes, for as long as `host` lives."""
@@ -61,7 +72,7 @@ class NodeListener:
         if self._tls is None:
             return accepted
         tcp.tune(accepted.socket)
-        return trio.SSLStream(accepted, self._tls, server_side=True)
+        return trio.SSLStream(accepted, self._tls.current(), server_side=True)
 
 
 class _Relayed(Dispatcher):

@@ -8,6 +8,7 @@ from pathlib import Path
 from jackline_protocol._endpoint import require_scheme
 
 from . import tcp
+from .certificates import own_certificate
 from .listener import ListenError
 from .origins import console_url, public_origins
 from .unix import unix_socket
@@ -46,7 +47,7 @@ class Entrances:
                 self.sockets.append((resources.enter_context(unix_socket(path)), None))
                 self.urls.append(f"unix://{path}")
         secure = any(address.has_tls for address in self.addresses)
-        self.tls = tcp.tls_context(tls_cert, tls_key) if secure else None
+        self.tls = own_certificate(tls_cert, tls_key) if secure else None
 
     def unix_paths(self) -> list[Path]:
         return [Path(listening.getsockname()) for listening, address in self.sockets if address is None]

@@ -84,7 +84,7 @@ def _opener(host: Host, routing: Routing, lobby: Lobby, address: ListenAddress, 
         local_ip = socket.socket.getsockname()[0]
         stream: trio.abc.Stream = socket
         if tls is not None:
-            stream = secured = trio.SSLStream(socket, tls, server_side=True)
+            stream = secured = trio.SSLStream(socket, tls.current(), server_side=True)
             await secured.do_handshake()
         opened = stream if site is None else await site.answer(stream, local_ip)
         return opened if opened is not None and await _may_enter(opened, routing) else None

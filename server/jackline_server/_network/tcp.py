@@ -1,4 +1,4 @@
-"""Network addresses: reading them, binding them, and the certificate for those with TLS."""
+"""Network addresses: reading them and binding them."""
 
 import errno
 import ipaddress
@@ -11,8 +11,6 @@ from urllib.parse import urlsplit
 from .listener import ListenError
 
 if TYPE_CHECKING:
-    import ssl
-
     import trio
 
 _SECURE = {"tcp": "tls", "ws": "wss"}
@@ -96,25 +94,3 @@ def tune(connected: "socket.socket | trio.socket.SocketType") -> None:
     for name, value in (("TCP_KEEPIDLE", 60), ("TCP_KEEPINTVL", 20), ("TCP_KEEPCNT", 6)):
         if hasattr(socket, name):
             connected.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-
-
-def tls_context(certificate: str | None, key: str | None) -> "ssl.SSLContext":
-    import ssl
-
-    def refuse_password() -> str:
-        raise ListenError("the TLS key is encrypted. Save it without a password: openssl pkey -in OLD -out NEW")
-
-    if certificate is None:
-        raise ListenError("tls:// and wss:// need a certificate: give --tls-cert FILE and --tls-key FILE, in PEM")
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.options |= ssl.OP_NO_RENEGOTIATION
-    files = " and ".join(filter(None, (certificate, key)))
-    try:
-        context.load_cert_chain(os.path.expanduser(certificate), key and os.path.expanduser(key), refuse_password)
-    except ssl.SSLError as error:
-        mismatch = error.reason == "KEY_VALUES_MISMATCH"
-        why = "the key is not that certificate's" if mismatch else "--tls-cert and --tls-key must be in PEM, as UTF-8"
-        raise ListenError(f"cannot use {files} as a certificate and its key: {why}") from None
-    except OSError as error:
-        raise ListenError(f"cannot read {files}: {error.strerror}") from None
-    return context
