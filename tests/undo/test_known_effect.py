@@ -98,6 +98,14 @@ async def test_output_that_a_hook_has_not_seen_is_not_kept(work):
     assert "What it printed is lost." in result["text"] and "added: [a file]" in result["text"]
 
 
+async def test_a_key_that_was_renewed_through_its_symlink_stays_out_of_checkpoints(work):
+    fill(work, {"old.pem": "secret"})
+    (key := work.parent / "key.pem").symlink_to(work / "old.pem")
+    async with serving(work, approve="all", tls_key=str(key)) as session:
+        renew = f"echo secret > new.pem; ln -sf {work}/new.pem {key}; echo 1 > a"
+        assert await kinds(await ran(session, renew)) == {"a": "added"}
+
+
 async def test_hidden_files_stay_out_of_a_fork_whose_commands_are_confined_to_it(work):
     fill(work, {"token": "secret", "a": "1"})
     async with serving(work, approve="auto", sandbox_hide=[str(work / "token")]) as session:

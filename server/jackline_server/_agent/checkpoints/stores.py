@@ -46,11 +46,12 @@ class Checkpoints:
             raise CheckpointError("failed", "it is the folder of the server's own files")
         if name == "begin" and (known := self._paused.get(root)) is not None and began < known[0]:
             raise CheckpointError(*known[1:])
+        private = {*self._private, *map(real, self._private)}  # a renewal may have pointed a key's symlink elsewhere
         limits = {
             "files": settings.checkpoint_max_files,
             "bytes": min(settings.checkpoint_max_bytes, settings.checkpoint_max_stored_bytes // _WORKSPACES_IN_BOUND),
             "stored_bytes": settings.checkpoint_max_stored_bytes,
-            "hidden": sorted(str(path.relative_to(root)) for path in self._private if root in path.parents),
+            "hidden": sorted(str(path.relative_to(root)) for path in private if root in path.parents),
             "lists_ignored": settings.sandbox == "on",
         }
         job = {
