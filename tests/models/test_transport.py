@@ -72,6 +72,14 @@ async def test_a_refused_connection_and_a_dropped_one():
     assert (await play(Response(before=[CUT]))).failure.kind == "transient"
 
 
+async def test_a_kept_connection_that_closes_as_it_is_used_again_costs_no_attempt(mock_clock):
+    with MockModel(answer("one"), Response(before=[CUT]), answer("two"), *[Response(before=[CUT])] * 2) as model:
+        async with aclosing(OpenAIProvider("m", model.url)) as provider:
+            assert [(await Heard().ask(provider)).text for _ in range(2)] == ["one", "two"]
+            assert (await Heard().ask(provider)).failure.kind == "transient"
+        assert len(model.requests) == 5
+
+
 async def test_loopback_uses_no_proxy_and_loads_no_certificates(monkeypatch):
     monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", None)
     with MockModel() as proxy:

@@ -27,6 +27,7 @@ _MAX_MESSAGE_CHARS = 600
 _MAX_RAW_CHARS = 4096
 _LINGER_SECONDS = 0.25
 _CONNECT_SECONDS = 10.0
+_CROSSING_SECONDS = 1.0  # a connection that breaks later than this had carried its request
 _SHORTEST_SECRET = 8  # a shorter value, such as "true", would be struck from ordinary words
 # Waking for an event costs more than reading it, so when they trickle in this far apart, a few are left to gather.
 # Closer ones have gathered already.
@@ -80,7 +81,7 @@ class VendorEndpoint:
 
         url, server = self._parts.geturl(), self._parts.netloc
         try:
-            async with client.stream("POST", url, content=body, headers=_ASKING_FOR_EVENTS) as response:
+            async with aclosing(await _send(client, url, body)) as response:
                 await _read(response, reader, take, on_bytes)
         except httpx2.InvalidURL as error:
             raise ModelError("fatal", "The base URL is not valid; check --base-url.", raw=str(error)) from None
@@ -124,6 +125,28 @@ class VendorEndpoint:
         for secret in self._secrets:
             text = text.replace(secret, "[key]").replace(secret.replace("/", "\\/"), "[key]")
         return clean_text(text[:limit]).replace("\0", "\ufffd") + ("…" if len(text) > limit else "")
+
+
+async def _send(client: "httpx2.AsyncClient", url: str, body: bytes) -> "httpx2.Response":
+    """A server may close a kept connection just as it is used again, as llama.cpp does after each answer.
+
+    That is no failure of the model, so the request is sent once more, and nothing is recorded.
+    """
+    import httpx2
+
+    is_new, began = False, trio.current_time()
+
+    async def trace(event: str, _: object) -> None:
+        nonlocal is_new
+        is_new = is_new or "connect_tcp" in event
+
+    request = client.build_request("POST", url, content=body, headers=_ASKING_FOR_EVENTS, extensions={"trace": trace})
+    try:
+        return await client.send(request, stream=True)
+    except (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
+        if is_new or trio.current_time() > began + _CROSSING_SECONDS:
+            raise
+    return await client.send(request, stream=True)
 
 
 async def _read(
