@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ from click.testing import CliRunner
 import jackline.sync
 from jackline_cli._main import _jackline
 
-from .write_released import SCRIPT, in_node
+from .write_released import HOME, SCRIPT, in_node
 
 
 @pytest.fixture(params=sorted(Path(__file__).with_name("released").iterdir()), ids=lambda path: path.name)
@@ -19,15 +21,28 @@ def release(request, folder):
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def server(request, release, jackline_serve):
-    if request.param == "sqlite":
-        return jackline_serve(SCRIPT, data=str(release))
-    postgres = request.getfixturevalue("postgres")
-    url = postgres.new_database()
-    with postgres.connect(url) as db:
-        db.execute((release / "postgres.sql").read_text())
-        db.execute("UPDATE public.server SET place = NULL")  # as the manual says for a store that was moved whole
-    return jackline_serve(SCRIPT, database=url)
+def serve(request, release, jackline_serve):
+    """Starts a server on a copy of the released store, after running some statements on that."""
+
+    def start(*statements, **settings):
+        if request.param == "sqlite":
+            with closing(sqlite3.connect(release / "jackline.db")) as db:
+                db.executescript(";".join(statements))
+            return jackline_serve(SCRIPT, data=str(release), **settings)
+        postgres = request.getfixturevalue("postgres")
+        url = postgres.new_database()
+        with postgres.connect(url) as db:
+            db.execute((release / "postgres.sql").read_text())
+            db.execute("UPDATE public.server SET place = NULL")  # as the manual says for a store that was moved whole
+            db.execute(";".join(["SET search_path = public", *statements]))
+        return jackline_serve(SCRIPT, database=url, **settings)
+
+    return start
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
 
 
 def journal(session):
@@ -58,10 +73,26 @@ def test_a_released_store_keeps_its_sessions_receipts_and_token(release, server)
         assert "the workspace /tmp/jackline-released" in waiting.run(question["runId"]).wait(timeout=30).error
 
 
-def test_a_released_outbox_is_settled(release, server):
+def test_a_released_store_goes_on_with_its_waiting_run_and_unknown_requests(release, serve, folder):
+    (work := folder / "work").mkdir()
+    (work / "note.txt").write_text("café\n")  # as the session `notes` left it, and as the question's diff assumes
+    # The sessions name their workspace, which for tests that run side by side cannot be at its old path.
+    server = serve(f"UPDATE entries SET body = replace(body, '{HOME}', '{folder}')", workspace=str(work))
+    question_id = json.loads((release / "facts.json").read_text())["question"]
     with jackline.sync.connect(server.url, outbox=release / "outbox.jsonl") as client:
+        waiting = client.session("waiting")
+        run = waiting.run(journal(waiting)[-1]["runId"])
+        waiting.answer(question_id, "allow")
+        assert run.wait(timeout=30).text == "Written."
+        (result,) = (each for each in journal(waiting) if each["type"] == "tool_result")
+        assert (result["isError"], list(result["files"])) == (False, [str(work / "note.txt")])
+        assert [each["type"] for each in journal(waiting)].count("question") == 1
+
         fates = {each.args[0]["text"]: client.resolve(each).status for each in client.unknown_requests}
-    assert fates == {"This arrived": "committed", "This did not": "not_committed"}
+        assert fates == {"This arrived": "committed", "This did not": "not_committed"}
+        outbox = client.session("outbox")
+        assert outbox.prompt("This did not").wait(timeout=30).stop_reason == "complete"
+        assert [each["text"] for each in journal(outbox) if each["type"] == "user"] == list(fates)
 
 
 @pytest.mark.skipif(shutil.which("node") is None, reason="needs Node")
