@@ -47,7 +47,9 @@ from ._sessions import (
     Uploads,
 )
 from ._settings import Settings, data_folder, private_files
-from ._store import Store, journal, tokens
+from ._store import Store, StoreError, journal, tokens
+from ._telemetry import StoreLevels
+from ._world import now_ms
 
 log = logging.getLogger("jackline")
 
@@ -151,6 +153,16 @@ class Serving:
 
     def count_connections(self) -> int:
         return self.built.host.connections if self.is_ready else 0
+
+    async def store_levels(self) -> StoreLevels:
+        """Raises `StoreError` while the store cannot be read."""
+        if not self.is_ready:
+            raise StoreError("the server is starting")
+        store, registry = self.built.store, self.built.registry
+        waits, size = await store.read(lambda db: (journal.stored_waits(db, store.first_epoch), db.disk_bytes()))
+        waits |= {session.id: session.summary.waiting_since for session in registry.sessions()}
+        began = [since for since in waits.values() if since is not None]
+        return StoreLevels(len(began), max(now_ms() - min(began), 0) / 1000 if began else 0, size)
 
     async def build(self, store: Store, routing: Routing, nursery: trio.Nursery) -> Built:
         """The services over one store. They live as long as `nursery`."""

@@ -1,8 +1,9 @@
 """Telemetry's ways out, Prometheus and OTLP. Their libraries are an extra, and load only when they are asked for."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import trio
@@ -10,11 +11,16 @@ import trio
 from jackline_protocol._extras import explain_import
 
 from ._settings import Settings
-from ._telemetry import Sinks, Span
+from ._store import StoreError
+from ._telemetry import Sinks, Span, StoreLevels
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
 
 log = logging.getLogger("jackline")
 
 _EXPORT_TIMEOUT = 3.0  # seconds
+_READ_TIMEOUT = 2.0
 _MAX_SERIES = 2000  # sessions can name models without end
 _COUNTERS = {
     "connections_accepted": ("Connections accepted.", ()),
@@ -28,20 +34,55 @@ _COUNTERS = {
     "cost_dollars": ("US dollars, where the price is known.", ("provider", "model")),
     "tool_calls": ("Tool calls that ran.", ("tool", "outcome")),
 }
+_HISTOGRAMS = {
+    "commit": ("From asking for a commit until it is synced.", ()),
+    "first_token": ("From a request to a model until its first text or thinking.", ("provider", "model")),
+}
+_BUCKETS = {  # seconds
+    "commit": (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5),
+    "first_token": (0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120),
+}
+_LEVELS = {
+    "waiting_runs": "Runs that wait for a person, or for a client that serves a tool.",
+    "oldest_waiting_run_seconds": "How long the oldest of the waiting runs has waited.",
+    "store_bytes": "The size of the store on its disk.",
+}
 
 
 class ExportError(Exception):
     """The message says what to change."""
 
 
+class _StoreCollector:
+    """Prometheus calls it on a scrape's thread. While the store does not answer, the scrape goes without its levels."""
+
+    def __init__(self, read: Callable[[], Awaitable[StoreLevels]]) -> None:
+        self._read = read
+        self._loop = trio.lowlevel.current_trio_token()
+
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client.core import GaugeMetricFamily
+
+        with suppress(StoreError, trio.TooSlowError, trio.RunFinishedError, trio.Cancelled):
+            levels = trio.from_thread.run(self._read_in_time, trio_token=self._loop)
+            for name, text in _LEVELS.items():
+                yield GaugeMetricFamily(f"jackline_{name}", text, getattr(levels, name))
+
+    async def _read_in_time(self) -> StoreLevels:
+        with trio.fail_after(_READ_TIMEOUT):
+            return await self._read()
+
+
 class Exporters:
-    def __init__(self, settings: Settings, connections: Callable[[], int]) -> None:
+    def __init__(
+        self, settings: Settings, connections: Callable[[], int], levels: Callable[[], Awaitable[StoreLevels]]
+    ) -> None:
         self.metrics_url: str | None = None
         port, url = settings.metrics_port, settings.otlp_endpoint
         with ExitStack() as self._open:
             try:
                 self.sinks = Sinks(
-                    None if port is None else self._serve_metrics(port, connections),
+                    None if port is None else self._serve_metrics(port, connections, levels),
                     None if url is None else self._send_spans(url),
                 )
             except ImportError as error:
@@ -55,7 +96,7 @@ class Exporters:
                 await trio.to_thread.run_sync(self._open.close, abandon_on_cancel=True)
 
     def _serve_metrics(
-        self, port: int, connections: Callable[[], int]
+        self, port: int, connections: Callable[[], int], levels: Callable[[], Awaitable[StoreLevels]]
     ) -> Callable[[str, tuple[str, ...], float], None]:
         import prometheus_client as prometheus
 
@@ -66,6 +107,11 @@ class Exporters:
             name: prometheus.Counter(f"jackline_{name}", text, labels, registry=registry)
             for name, (text, labels) in _COUNTERS.items()
         }
+        histograms = {
+            name: prometheus.Histogram(f"jackline_{name}_seconds", *about, registry=registry, buckets=_BUCKETS[name])
+            for name, about in _HISTOGRAMS.items()
+        }
+        registry.register(_StoreCollector(levels))
         try:
             server, _ = prometheus.start_http_server(port, "127.0.0.1", registry)
         except OSError as error:
@@ -76,16 +122,20 @@ class Exporters:
         log.info("metrics are at %s", self.metrics_url)
 
         series: set[tuple[str, ...]] = set()
+        by_model = {name for name, (_, labels) in (_COUNTERS | _HISTOGRAMS).items() if "model" in labels}
 
-        def count(name: str, labels: tuple[str, ...], amount: float) -> None:
-            if "model" in _COUNTERS[name][1] and (name, *labels) not in series:
+        def add(name: str, labels: tuple[str, ...], amount: float) -> None:
+            if name in by_model and (name, *labels) not in series:
                 if len(series) < _MAX_SERIES:
                     series.add((name, *labels))
                 else:
                     labels = (labels[0], "(other)", *labels[2:])
-            (counters[name].labels(*labels) if labels else counters[name]).inc(max(amount, 0))
+            if name in histograms:
+                (histograms[name].labels(*labels) if labels else histograms[name]).observe(amount)
+            else:
+                (counters[name].labels(*labels) if labels else counters[name]).inc(max(amount, 0))
 
-        return count
+        return add
 
     def _send_spans(self, url: str) -> Callable[[Span], AbstractContextManager[None]]:
         endpoint = _traces_url(url)

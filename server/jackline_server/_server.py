@@ -83,7 +83,7 @@ class Server:
                 serving = self._serving = Serving(self._assembly, resources, self._stop, task_status.started)
                 self.urls = list(serving.entrances.urls)
                 mode = await _open_store(serving, resources, self._surroundings)
-                exporters = Exporters(self._assembly.settings, serving.count_connections)
+                exporters = Exporters(self._assembly.settings, serving.count_connections, serving.store_levels)
             except (ListenError, StoreError, ExportError) as error:
                 raise StartError(str(error)) from None
             resources.callback(_telemetry.sinks.reset, _telemetry.sinks.set(exporters.sinks))

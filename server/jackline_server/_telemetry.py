@@ -1,4 +1,4 @@
-"""What the server tells its operators: ids for log lines, counts and spans. Nothing here takes a payload.
+"""What the server tells its operators: ids for log lines, counts, durations and spans. Nothing here takes a payload.
 
 With no exporter, a call costs about one look at a context variable.
 """
@@ -22,6 +22,17 @@ log = logging.getLogger("jackline")
 Ids = tuple[str | None, str | None, str | None, str | None]
 _ID_NAMES = ("request_id", "attachment_id", "session_id", "run_id")
 
+_AGENT = "jackline"
+# Where the GenAI conventions have another name for a provider than ours.
+_CONVENTIONAL_PROVIDERS = {"openai-responses": "openai", "gemini": "gcp.gemini"}
+_USAGE_ATTRIBUTES = {
+    "input": ["input_tokens"],
+    "output": ["output_tokens"],
+    "cache_read": ["cache_read.input_tokens"],
+    "cache_write": ["cache_write.input_tokens", "cache_creation.input_tokens"],  # the second is the released name
+    "reasoning": ["reasoning.output_tokens"],
+}
+
 
 @dataclass(slots=True)
 class Span:
@@ -31,8 +42,16 @@ class Span:
 
 
 class Sinks(NamedTuple):
-    add: Callable[[str, tuple[str, ...], float], None] | None = None
+    add: Callable[[str, tuple[str, ...], float], None] | None = None  # to a counter or a histogram
     trace: Callable[[Span], AbstractContextManager[None]] | None = None
+
+
+class StoreLevels(NamedTuple):
+    """What is read from the store for each scrape."""
+
+    waiting_runs: int
+    oldest_waiting_run_seconds: float
+    store_bytes: int
 
 
 # Tasks inherit these, so two servers in one process stay apart.
@@ -54,6 +73,11 @@ def count(metric: str, *labels: str, amount: float = 1) -> None:
         add(metric, labels, amount)
 
 
+def observe(metric: str, seconds: float, *labels: str) -> None:
+    if (add := sinks.get().add) is not None:
+        add(metric, labels, seconds)
+
+
 def answered(method: str, code: str | None = None) -> None:
     count("calls", method, "ok" if code is None else "refused")
     log.debug("%s: %s", method, code or "ok")
@@ -63,7 +87,7 @@ def answered(method: str, code: str | None = None) -> None:
 def run(session_id: str, run_id: str) -> Iterator[Span]:
     token = ids.set((None, None, session_id, run_id))
     try:
-        with _span("invoke_agent", "jackline", {"gen_ai.agent.name": "jackline"}) as span:
+        with _span("invoke_agent", _AGENT, {"gen_ai.agent.name": _AGENT}) as span:
             yield span
     finally:
         ids.reset(token)
@@ -77,33 +101,46 @@ def run_ended(span: Span, reason: str | None) -> None:
         count("runs", reason)
 
 
-def model_call(provider: str, model: str) -> AbstractContextManager[Span]:
-    return _span("chat", model, {"gen_ai.provider.name": provider, "gen_ai.request.model": model})
+class ModelCall(NamedTuple):
+    span: Span
+    provider: str
+    model: str
+
+    def first_chunk_came(self, seconds: float) -> None:
+        self.span.attributes["gen_ai.response.time_to_first_chunk"] = seconds
+
+    def first_token_came(self, seconds: float) -> None:
+        observe("first_token", seconds, self.provider, self.model)
+
+    def ended(self, usage: Usage | None, finish: str | None, failure: str | None) -> None:
+        span, provider, model = self
+        span.error = failure
+        count("model_calls", provider, model, failure or "ok")
+        if finish is not None:
+            span.attributes["gen_ai.response.finish_reasons"] = [finish]
+        if usage is None:
+            return
+        count("cost_dollars", provider, model, amount=usage.cost or 0)
+        for kind, names in _USAGE_ATTRIBUTES.items():
+            span.attributes |= {f"gen_ai.usage.{name}": getattr(usage, kind) for name in names}
+            count("tokens", provider, model, kind, amount=getattr(usage, kind))
 
 
-def model_call_ended(span: Span, usage: Usage | None, finish: str | None, failure: str | None) -> None:
-    provider, model = span.attributes["gen_ai.provider.name"], span.attributes["gen_ai.request.model"]
-    span.error = failure
-    count("model_calls", provider, model, failure or "ok")
-    if finish is not None:
-        span.attributes["gen_ai.response.finish_reasons"] = [finish]
-    if usage is None:
-        return
-    count("cost_dollars", provider, model, amount=usage.cost or 0)
-    for kind, attribute in (
-        ("input", "input_tokens"),
-        ("output", "output_tokens"),
-        ("cache_read", "cache_read.input_tokens"),
-        ("cache_write", "cache_creation.input_tokens"),
-        ("reasoning", "reasoning.output_tokens"),
-    ):
-        span.attributes[f"gen_ai.usage.{attribute}"] = getattr(usage, kind)
-        count("tokens", provider, model, kind, amount=getattr(usage, kind))
+@contextmanager
+def model_call(provider: str, model: str) -> Iterator[ModelCall]:
+    attributes = {
+        "gen_ai.provider.name": _CONVENTIONAL_PROVIDERS.get(provider, provider),
+        "gen_ai.request.model": model,
+        "gen_ai.request.stream": True,
+    }
+    with _span("chat", model, attributes) as span:
+        yield ModelCall(span, provider, model)
 
 
 @contextmanager
 def tool_call(tool: str, call_id: str) -> Iterator[Span]:
-    with _span("execute_tool", tool, {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": call_id}) as span:
+    attributes = {"gen_ai.agent.name": _AGENT, "gen_ai.tool.name": tool, "gen_ai.tool.call.id": call_id}
+    with _span("execute_tool", tool, attributes) as span:
         yield span
     count("tool_calls", tool, span.error or "ok")
 

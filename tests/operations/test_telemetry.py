@@ -25,7 +25,7 @@ import jackline
 from jackline_cli._commands.doctor import command as doctor
 from jackline_protocol._services import CONTROL, PROBE, RECEIPTS
 from jackline_server import StartError
-from tests.support.mock_model import Gate, MockModel, answer, call, http_error
+from tests.support.mock_model import Gate, MockModel, answer, call, delta, finish, http_error, words
 from tests.support.servers import ServerProcess, running_server
 from tests.support.wire import open_wire, refusal
 
@@ -59,6 +59,16 @@ def scrape(text_with_its_address):
 def samples(text):
     families = text_string_to_metric_families(text)
     return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
+
+
+def spans_in(bodies):
+    return [
+        SimpleNamespace(raw=span, name=span.name, values={a.key: a.value.ListFields()[0][1] for a in span.attributes})
+        for body in bodies
+        for resource in ExportTraceServiceRequest.FromString(body).resource_spans
+        for scope in resource.scope_spans
+        for span in scope.spans
+    ]
 
 
 async def use(server, model, life):
@@ -103,13 +113,7 @@ def life():
             life.report, life.metrics = (folder / "report").read_text(), scrape(server.log)
             assert server.stop() == 0
             life.log = server.log
-    life.spans = [
-        SimpleNamespace(raw=span, name=span.name, values={a.key: a.value.ListFields()[0][1] for a in span.attributes})
-        for body in life.bodies
-        for resource in ExportTraceServiceRequest.FromString(body).resource_spans
-        for scope in resource.scope_spans
-        for span in scope.spans
-    ]
+    life.spans = spans_in(life.bodies)
     return life
 
 
@@ -147,6 +151,7 @@ def test_metrics_count_what_happened(life):
         ("jackline_tokens_total", "cache_read", "m", "openai"): 64,
         ("jackline_model_calls_total", "m", "cancelled", "openai"): 1,
         ("jackline_tool_calls_total", "ok", "read"): 1,
+        ("jackline_first_token_seconds_count", "m", "openai"): 2,
     }
     found = samples(life.metrics)
     assert {key: found.get(key) for key in expected} == expected
@@ -164,7 +169,41 @@ def test_a_run_is_one_trace_under_the_conventions(life):
     assert children[0].values["gen_ai.usage.input_tokens"] == 100
     assert all(span.raw.status.code != ERROR for span in (run, *children))
     used = {name for span in life.spans for name in span.values if name.startswith("gen_ai.")}
-    assert used <= {value for value in vars(gen_ai_attributes).values() if isinstance(value, str)}
+    known = {value for value in vars(gen_ai_attributes).values() if isinstance(value, str)}
+    assert used - known <= {"gen_ai.usage.cache_write.input_tokens"}  # newer than the library's list
+    assert children[1].values["gen_ai.agent.name"] == "jackline"
+
+
+async def test_cache_writes_go_under_the_current_name_and_the_released_one(folder):
+    with collector(bodies := []) as otlp:
+        script = [{"text": "A scripted answer.", "usage": {"input": 9, "cacheWrite": 5}}]
+        async with running_server(folder, script, otlp_endpoint=otlp) as server, jackline.connect(server.url) as client:
+            await (await (await client.create_session()).prompt("Hi")).wait()
+    chat = spans_in(bodies)[0].values
+    assert [chat[f"gen_ai.usage.{name}.input_tokens"] for name in ("cache_write", "cache_creation")] == [5, 5]
+
+
+async def test_the_first_token_is_timed_from_the_request_and_not_by_the_first_or_last_chunk(folder, caplog):
+    caplog.set_level("INFO", "jackline")
+    thinks, ends = Gate(), Gate()
+    steps = [delta(role="assistant"), thinks, *words("Hello"), ends, *words(" there"), finish()]
+    with MockModel(steps) as model, collector(bodies := []) as otlp:
+        settings = {"model": "gemini:m", "base_url": model.url, "otlp_endpoint": otlp, "metrics_port": 0}
+        async with running_server(folder, **settings) as server, jackline.connect(server.url) as client:
+            session = await client.create_session()
+            began, run = trio.current_time(), await session.prompt("Hi")
+            await thinks.reached.seen()
+            await trio.sleep(pause := 0.05)
+            thinks.release()
+            async for event in run.events():
+                if isinstance(event, jackline.events.Text) and event.text.strip() == "Hello":
+                    seen = trio.current_time()
+                    ends.release()
+            found = samples(await trio.to_thread.run_sync(scrape, caplog.text))
+    chat, first_token = spans_in(bodies)[0].values, found["jackline_first_token_seconds_sum", "m", "gemini"]
+    assert pause <= first_token <= seen - began
+    assert 0 < chat["gen_ai.response.time_to_first_chunk"] < first_token
+    assert (chat["gen_ai.provider.name"], chat["gen_ai.request.stream"]) == ("gcp.gemini", True)
 
 
 def test_failed_and_cancelled_spans_have_a_status(life):
@@ -188,7 +227,7 @@ async def test_a_subscriber_that_falls_behind_is_counted(folder, caplog):
         async with open_wire(server.path, session="s") as slow, open_wire(server.path, session="s") as wire:
             await slow.call(CONTROL, "subscribe", "p", PROBE, "singleton")
             await wire.call(PROBE, "stream", 120, "x" * 100_000)
-            found = samples(scrape(caplog.text))
+            found = samples(await trio.to_thread.run_sync(scrape, caplog.text))
     assert (found["jackline_resyncs_total",], found["jackline_connections",]) == (1, 2)
 
 

@@ -189,6 +189,10 @@ def error_codes():
 def metrics():
     for name, (_, labels) in sorted(_exporters._COUNTERS.items()):
         yield f"metric jackline_{name}_total", labels
+    for name, (_, labels) in sorted(_exporters._HISTOGRAMS.items()):
+        yield f"metric jackline_{name}_seconds", labels
+    for name in sorted(_exporters._LEVELS):
+        yield f"metric jackline_{name}", []
 
 
 def formats():

@@ -306,7 +306,8 @@ class Agent(Service):
     def _summarise(self) -> None:
         state = self._state
         wants = tuple(Want(offer.principal, call.request.name) for call, offer in client_calls.on_offer(state.run))
-        HostedSession.of(self._session).summarise(Summary(state.status, state.last_stop_reason, wants))
+        summary = Summary(state.status, state.last_stop_reason, wants, state.waiting_since)
+        HostedSession.of(self._session).summarise(summary)
 
     async def _rewind_before(self, run_id: str) -> e.Rewind:
         if self._engine is not None:

@@ -54,6 +54,10 @@ class SqliteSql(sqlite3.Connection):
     def entries_of_run(self, run: str) -> tuple[str, list[str]]:
         return "entries INDEXED BY entries_by_run WHERE run = ? AND", [run]
 
+    def disk_bytes(self) -> int:
+        _, _, name = self.execute("PRAGMA database_list").fetchall()[0]
+        return os.path.getsize(name) + os.path.getsize(f"{name}-wal")
+
     def page_body(self, order: str, max_bytes: int) -> str:
         return "body"
 

@@ -41,9 +41,11 @@ class Summary(NamedTuple):
     status: str = "idle"
     stop_reason: str | None = None  # of the last run
     wants: tuple[Want, ...] = ()
+    waiting_since: int | None = None  # when its run asked for the person or the client that it waits for
 
-    def as_columns(self) -> tuple[str, str | None, str | None]:
-        return self.status, self.stop_reason, msgspec.json.encode(self.wants).decode() if self.wants else None
+    def as_columns(self) -> tuple[str, str | None, str | None, int | None]:
+        wants = msgspec.json.encode(self.wants).decode() if self.wants else None
+        return self.status, self.stop_reason, wants, self.waiting_since
 
 
 class EntryRow(NamedTuple):
@@ -70,7 +72,7 @@ class Page(NamedTuple):
 
 
 SELECT_SESSIONS = f"SELECT {', '.join(SessionRow._fields)} FROM sessions"
-SET_SUMMARY = "status = ?, stop_reason = ?, wants = ?"
+SET_SUMMARY = "status = ?, stop_reason = ?, wants = ?, waiting_since = ?"
 _ENDS: Columns = {"incarnation": "text", "old_end": "bigint", "new_end": "bigint", "time": "bigint"}
 _MOVE_ENDS = (
     "UPDATE sessions SET epoch = ?, active = 1,"
@@ -223,6 +225,12 @@ def stored_wants(db: Sql) -> dict[str, tuple[Want, ...]]:
     """By session id. Those of an active session may be out of date."""
     rows = db.execute("SELECT id, wants FROM sessions WHERE wants IS NOT NULL")
     return {session_id: msgspec.json.decode(wants, type=tuple[Want, ...]) for session_id, wants in rows}
+
+
+def stored_waits(db: Sql, first_epoch: int) -> dict[str, int | None]:
+    """`waiting_since` by session id. That of an active session may be out of date, and no run of a backup goes on."""
+    query = "SELECT id, waiting_since FROM sessions WHERE waiting_since IS NOT NULL AND epoch >= ?"
+    return dict(iter(db.execute(query, (first_epoch,))))
 
 
 def expect_session(cursor: Any) -> None:

@@ -114,6 +114,9 @@ class PostgresSql:
     def entries_of_run(self, run: str) -> tuple[str, list[str]]:
         return "entries WHERE left(run, 200) = left(?, 200) AND run = ? AND", [run, run]
 
+    def disk_bytes(self) -> int:
+        return int(self.execute("SELECT pg_database_size(current_database())").fetchall()[0][0])
+
     def page_body(self, order: str, max_bytes: int) -> str:
         """All rows of a query arrive at once, so those past the page must come empty."""
         size = "(octet_length(body) + image_bytes)"

@@ -108,7 +108,8 @@ MIGRATIONS: tuple[str, ...] = (
     """,
     """
     UPDATE sessions SET status = 'idle' WHERE active = 0 AND status <> 'idle';
-    ALTER TABLE sessions ADD COLUMN stop_reason text, ADD COLUMN wants text;
+    ALTER TABLE sessions ADD COLUMN stop_reason text, ADD COLUMN wants text, ADD COLUMN waiting_since bigint;
+    CREATE INDEX waiting_sessions ON sessions (position) WHERE waiting_since IS NOT NULL;
     ALTER TABLE sessions ADD COLUMN labels text NOT NULL DEFAULT '{}';
     CREATE INDEX wanting_sessions ON sessions (position) WHERE wants IS NOT NULL;
 

@@ -83,6 +83,8 @@ MIGRATIONS = (
     """
     ALTER TABLE sessions ADD COLUMN status TEXT NOT NULL DEFAULT 'idle';
     ALTER TABLE sessions ADD COLUMN stop_reason TEXT;
+    ALTER TABLE sessions ADD COLUMN waiting_since INTEGER;
+    CREATE INDEX waiting_sessions ON sessions (position) WHERE waiting_since IS NOT NULL;
     ALTER TABLE sessions ADD COLUMN wants TEXT;
     ALTER TABLE sessions ADD COLUMN labels TEXT NOT NULL DEFAULT '{}';
     CREATE INDEX wanting_sessions ON sessions (position) WHERE wants IS NOT NULL;

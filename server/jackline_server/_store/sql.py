@@ -41,6 +41,9 @@ class Sql(Protocol):
     def entries_of_run(self, run: str) -> tuple[str, list[str]]:
         """The start of a query's FROM and WHERE that finds a run's entries by their index, and its values."""
 
+    def disk_bytes(self) -> int:
+        """The size of the store's files."""
+
     def page_body(self, order: str, max_bytes: int) -> str:
         """An expression for an entry's body, which may be empty once the rows before it exceed `max_bytes`."""
 

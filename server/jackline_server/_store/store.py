@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import trio
 from trio.lowlevel import Abort
 
+from .. import _telemetry
 from .._failures import log_failure
 from .errors import CommitUnknown, Locked, StoreError
 from .fair_queue import FairQueue, sharer
@@ -89,7 +90,9 @@ class Store:
     async def commit(self, transaction: Transaction, fold: Callable[[Write], None] | None = None) -> None:
         """Store a transaction, or raise as `write` does. Once it is stored, `fold` is called with each write."""
         if transaction.writes or transaction.receipts:
+            began = trio.current_time()
             await self.write(Commit(transaction, self.epoch), partial(self._publish, fold), transaction.size())
+            _telemetry.observe("commit", trio.current_time() - began)
         else:
             await trio.lowlevel.checkpoint()
 

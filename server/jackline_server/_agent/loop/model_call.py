@@ -33,7 +33,8 @@ class ModelAttempt:
         )
         self._last_heard = self._last_bytes = trio.current_time()
         self._request_hash = ""
-        self._latency = 0.0
+        self._sent_at = self._latency = 0.0
+        self._first_chunk_at: float | None = None
         self._streaming = trio.CancelScope()
         self.reply = Reply(self._answer.say, self._answer.think, self._on_activity, self._on_bytes)
         self.failure: ModelError | None = None
@@ -66,23 +67,27 @@ class ModelAttempt:
         return e.FailedAttempt(**self.facts(), kind=kind, error=error, raw_error=raw, purpose=self._request.purpose)
 
     async def make(self) -> None:
-        with _telemetry.model_call(self.provider.name, self.provider.model) as span:
+        with _telemetry.model_call(self.provider.name, self.provider.model) as call:
             await self._make()
+            if self._first_chunk_at is not None:
+                call.first_chunk_came(self._first_chunk_at - self._sent_at)
+            if self._answer.first_token_at is not None:
+                call.first_token_came(self._answer.first_token_at - self._sent_at)
             failure = self.failure.kind if self.failure else "cancelled" if self.interrupted else None
-            _telemetry.model_call_ended(span, self.reply.usage, self.reply.finish, failure)
+            call.ended(self.reply.usage, self.reply.finish, failure)
 
     async def _make(self) -> None:
         body = self.provider.encode(self._request)
         self._request_hash = hashlib.sha256(body).hexdigest()
         capture = Capture() if self._work.settings.capture_events else None
         self.reply.on_event = capture.add if capture else None
-        started = trio.current_time()
+        self._sent_at = trio.current_time()
         async with self._answer.flowing() as nursery:
             nursery.start_soon(self._watch)
             with self._work.clock.interruptible(by_drain=True) as scope, self._streaming:
                 await self._stream(body)
             self.interrupted = scope.cancelled_caught
-            self._latency = trio.current_time() - started
+            self._latency = trio.current_time() - self._sent_at
         self.reply.usage = await priced(self.provider, self.reply.usage)
         if capture:
             try:
@@ -106,6 +111,8 @@ class ModelAttempt:
 
     def _on_activity(self) -> None:
         self._last_heard = trio.current_time()
+        if self._first_chunk_at is None:
+            self._first_chunk_at = self._last_heard
 
     def _on_bytes(self) -> None:
         self._last_bytes = trio.current_time()

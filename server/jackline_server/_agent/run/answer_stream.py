@@ -38,6 +38,7 @@ class AnswerStream:
         self._said: list[str] = []
         self._thought: list[str] = []
         self._size = self._drafted = 0
+        self.first_token_at: float | None = None
         self._work.live.begin(self._work.run.id, self.draft_id)
 
     @property
@@ -74,6 +75,8 @@ class AnswerStream:
         if self._size > self._limit:
             self._on_too_long(f"The answer passed {self._limit:,} characters and was stopped.")
         elif text:
+            if self.first_token_at is None:
+                self.first_token_at = trio.current_time()
             parts.append(text)
             if self._shown:
                 self._pacer.add(show, text)

@@ -150,6 +150,14 @@ class AgentState(Struct):
         waits = self.run is not None and self.run.waits and not self.run.aborting
         return "waiting" if waits else "running" if self.busy else "idle"
 
+    @property
+    def waiting_since(self) -> int | None:
+        if self.run is None or self.status != "waiting":
+            return None
+        if self.run.question is not None:
+            return self.run.question.time
+        return min((call.offer.time for call in self.run.calls if call.offer and call.claim is None), default=None)
+
     def steering(self, run_id: str) -> list[WaitingInput]:
         return [waiting for waiting in self.queue if waiting.kind == "steer" and waiting.run_id == run_id]
 
