@@ -2,11 +2,14 @@
 
 import fcntl
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
 import jackline.sync
+from tests.support.servers import running_server
 
 from .audit import RELEASED
 from .losses import SYNCS, Recording
@@ -23,6 +26,19 @@ def test_nothing_that_was_acknowledged_is_lost(folder, seed):
 @needs_strace
 def test_a_missing_sync_is_caught(folder):
     assert any(Recording(folder, 0).faults(100, SYNCS["the store's log"]))
+
+
+async def test_a_store_with_an_unfinished_rollback_journal_opens(folder):
+    """So it is when the first start is cut off while SQLite changes to a write-ahead log."""
+    shutil.copy(RELEASED / "jackline.db", folder)
+    with closing(sqlite3.connect(folder / "jackline.db", isolation_level=None)) as db:
+        db.executescript("PRAGMA journal_mode = DELETE; PRAGMA cache_size = 1; BEGIN; DELETE FROM entries")
+        db.execute("CREATE TABLE spilled AS SELECT zeroblob(1000000)")
+        (folder / "cut").mkdir()
+        for name in ("jackline.db", "jackline.db-journal"):
+            shutil.copy(folder / name, folder / "cut")
+    async with running_server(folder, data=str(folder / "cut")) as server, jackline.connect(server.url) as client:
+        assert (await (await client.session("notes")).history()).entries
 
 
 def test_on_macos_the_drive_is_asked_to_empty_its_cache(folder, jackline_serve, monkeypatch):

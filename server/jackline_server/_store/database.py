@@ -186,8 +186,10 @@ def inspect(path: Path) -> None:
     size = path.stat().st_size
     if size == 0:
         raise _damaged(path)
+    # A first start that is cut off as it turns the log on leaves a rollback journal, which only a writer can undo.
+    connect = sqlite3.connect if path.with_name(f"{path.name}-journal").exists() else read_only
     try:
-        with closing(read_only(path)) as db:
+        with closing(connect(path)) as db:
             if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise StoreError(f"{path} is not a Jackline store. Name another folder with --data.")
             if (version := version_of(db)) > latest_version():
