@@ -82,7 +82,8 @@ async def test_a_run_that_waits_for_a_client_is_aged_from_its_offer(folder, leve
     async with shop(folder, [Bank().refund], metrics_port=0) as session:
         await session.prompt("Go")
         state = await until(session, lambda state: state["status"] == "waiting")
-        offered = next(entry["time"] for entry in (await session.history()).entries if entry["type"] == "tool_offer")
+        journal = (await session.history(whole=True)).entries
+        offered = next(entry["time"] for entry in journal if entry["type"] == "tool_offer")
         found = await levels()
     assert found["waiting_runs"] == 1
     assert found["oldest_waiting_run_seconds"] >= (state["entries"][-1]["time"] - offered) / 1000 > 0
