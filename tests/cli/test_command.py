@@ -108,7 +108,8 @@ def test_the_demo_ignores_the_users_settings_and_leaves_nothing(user):
     user.config.write_text("not TOML")
     shown = user.run("demo", env={"JACKLINE_MAX_TURNS": "1", "PATH": os.defpath}).stdout
     assert shutil.which(shlex.split(shown.rpartition("; ")[2])[0], path=os.defpath), "its advice can be pasted"
-    for part in ("scripted", "outcome unknown", "committed", "+    return sum(values) / len(values)", "Prompts: 1."):
+    for part in ("scripted", "outcome unknown", "committed", "+    return sum(values) / len(values)", "kill -9"):
         assert part in shown
+    assert "Prompts: 1. Runs: 1. Verdicts: 1. Fixes: 1. Releases: 1." in shown
     assert (user.processes(), list(user.project.iterdir())) == ([], [])
     assert [path.name for path in user.home.iterdir()] == ["config"]
