@@ -41,8 +41,10 @@ power: .venv/.installed-dev
 	$(BIN)/python -m tests.power --states $(STATES) --first $(FIRST) --jobs $(JOBS)
 
 FAULTS ?= 200
+FAILOVERS ?= 20
 faults: .venv/.installed-dev
 	$(BIN)/python -m tests.nodes.faults --faults $(FAULTS)
+	$(BIN)/python -m tests.nodes.failovers --failovers $(FAILOVERS)
 
 MINUTES ?= 30
 .PHONY: soak

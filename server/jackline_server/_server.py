@@ -79,17 +79,24 @@ class Server:
         sys.setswitchinterval(min(sys.getswitchinterval(), _THREADS_TURN))
         with ExitStack() as resources:
             resources.callback(_world.current.reset, _world.current.set(self._surroundings.world))
+            names = ExitStack()
+
+            def take_id(server_id: str) -> None:
+                self.server_id = server_id
+                names.close()
+                for path in serving.entrances.unix_paths():
+                    names.enter_context(named_for_pi(path, server_id))
+
             try:
                 serving = self._serving = Serving(self._assembly, resources, self._stop, task_status.started)
                 self.urls = list(serving.entrances.urls)
-                mode = await _open_store(serving, resources, self._surroundings)
+                mode = await _open_store(serving, resources, self._surroundings, take_id)
                 exporters = Exporters(self._assembly.settings, serving.count_connections, serving.store_levels)
             except (ListenError, StoreError, ExportError) as error:
                 raise StartError(str(error)) from None
             resources.callback(_telemetry.sinks.reset, _telemetry.sinks.set(exporters.sinks))
-            self.server_id = mode.server_id
-            for path in serving.entrances.unix_paths():
-                resources.enter_context(named_for_pi(path, mode.server_id))
+            resources.callback(names.close)  # before the sockets and the store go, when another server may start
+            take_id(mode.server_id)
             try:
                 await mode.serve()
             except* StoreError as group:  # from the first reads: later failures go to their callers
@@ -146,14 +153,16 @@ class _Alone:
             storage.cancel_scope.cancel()
 
 
-async def _open_store(serving: Serving, resources: ExitStack, surroundings: Surroundings) -> _Mode:
+async def _open_store(
+    serving: Serving, resources: ExitStack, surroundings: Surroundings, on_new_id: Callable[[str], None]
+) -> _Mode:
     if (url := serving.assembly.settings.database) is None:
         return _Alone(serving, resources, surroundings)
     try:
         from ._cluster.node import Node
     except ImportError as error:
         raise StartError(explain_import(error, "--database", "postgres")) from None
-    node = Node(url, serving, resources)
+    node = Node(url, serving, resources, on_new_id)
     await node.join()
     return node
 

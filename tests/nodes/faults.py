@@ -30,7 +30,6 @@ from .faults_writer import NodeWriter
 
 NODES = 3
 LEASE = 1.5
-AT_ONCE = 2
 PATIENCE = 60
 WEIGHTS = {
     "kill -9": 5,
@@ -62,11 +61,16 @@ class Outcome:
 class Cluster:
     """To a writer it is one server, with `url` and `work`."""
 
+    at_once = 2  # faults
+    lease = LEASE
+
     def __init__(self, folder, postgres, dice):
         self.work = folder / "work"
         self.work.mkdir()
         self.database = postgres.new_database()
         self.nodes = []
+        self.requests = []
+        self.counters = []  # the sessions that all writers increment
         self.faults = Counter()
         self._folder, self._postgres, self._dice = folder, postgres, dice
         self._balancer = random.Random(dice.random())
@@ -80,15 +84,19 @@ class Cluster:
         """All at once, on an empty database."""
         async with trio.open_nursery() as starting:
             for number in range(NODES):
-                relay, home = Relay(self.database), self._folder / f"node{number}"
-                await relays.start(relay.run)
+                (url, relay), home = await self._way_to_the_database(relays), self._folder / f"node{number}"
                 home.mkdir()
-                shared = ("--data", self._folder / "data", "--workspace", self.work, "--database", relay.url)
-                node = ServerProcess(home, *FLAGS, "--approve", "all", *shared, "--lease", LEASE, script=SCRIPT)
+                shared = ("--data", self._folder / "data", "--workspace", self.work, "--database", url)
+                node = ServerProcess(home, *FLAGS, "--approve", "all", *shared, "--lease", self.lease, script=SCRIPT)
                 node.relay = relay
                 self.nodes.append(node)
                 starting.start_soon(_start, node)
         self._sound = list(self.nodes)
+
+    async def _way_to_the_database(self, relays):
+        relay = Relay(self.database)
+        await relays.start(relay.run)
+        return relay.url, relay
 
     async def suffer(self, kind):
         """Returns once the cause is gone. The nodes must recover by themselves."""
@@ -137,9 +145,10 @@ async def _start(node):
         await trio.to_thread.run_sync(node.start, abandon_on_cancel=True)
 
 
-async def fault_run(folder, postgres, kinds, seed, report=lambda line: None):
-    dice, requests = random.Random(seed), []
-    cluster = Cluster(folder, postgres, dice)
+async def fault_run(folder, postgres, kinds, seed, report=lambda line: None, make_cluster=Cluster):
+    dice = random.Random(seed)
+    cluster = make_cluster(folder, postgres, dice)
+    requests = cluster.requests
     async with trio.open_nursery() as relays:
         try:
             await cluster.start(relays)
@@ -147,7 +156,7 @@ async def fault_run(folder, postgres, kinds, seed, report=lambda line: None):
                 NodeWriter(f"w{n}", cluster, random.Random(dice.random()), requests, patient=n % 4 == 0)
                 for n in range(WRITERS)
             ]
-            counters = [await writer.create_counter() for writer in writers[:NODES]]
+            counters = cluster.counters = [await writer.create_counter() for writer in writers[:NODES]]
             async with trio.open_nursery() as writing:
                 for writer in writers:
                     writer.counters = counters
@@ -170,7 +179,7 @@ async def fault_run(folder, postgres, kinds, seed, report=lambda line: None):
 
 
 async def _inflict(cluster, kinds, requests, dice, report):
-    room = trio.Semaphore(AT_ONCE)
+    room = trio.Semaphore(cluster.at_once)
 
     async def suffer(kind):
         await cluster.suffer(kind)
@@ -222,6 +231,10 @@ def main():
 
     with Postgres() as postgres:
         outcome = trio.run(fault_run, folder, postgres, kinds, options.seed, report)
+    conclude(outcome, folder, report)
+
+
+def conclude(outcome, folder, report):
     counts = {**outcome.faults, "changes of owner within a journal": outcome.handovers}
     print(*(f"{count:>9,}  {label}" for label, count in counts.items()), sep="\n")
     print(summary(outcome.requests, outcome.found), *outcome.problems[:50], sep="\n")

@@ -17,7 +17,7 @@ def test_nothing_is_lost_or_doubled_through_each_kind_of_fault(folder, postgres)
     assert outcome.problems == []
     assert outcome.handovers > 0
     assert {"increment", "create", "prompt"} <= {each.kind for each in outcome.requests if each.fate in TOOK_EFFECT}
-    assert any(each.fate == "unknown, then committed" for each in outcome.requests)
+    assert any(each.fate.startswith("unknown, then") for each in outcome.requests)
 
 
 async def test_a_run_waits_out_a_read_that_finds_the_database_away(folder, postgres, monkeypatch):

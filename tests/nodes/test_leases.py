@@ -211,18 +211,14 @@ async def test_a_new_node_spares_an_upload_that_another_is_receiving(node, query
             assert (await here.call(SESSIONS, "import", {"entries": [], "id": "s"} | upload))["sessionId"] == "s"
 
 
-async def test_a_commit_whose_answer_is_lost_is_resolved_and_the_session_is_read_again(node, relay, nursery):
-    async with node("a", listen=[WS], database=relay.url) as first:
-        async with open_wire(first.path, session="s") as wire:
-            nursery.start_soon(lambda: relay.lose_a_commits_answer(of_a_change=True))
+async def test_a_commit_whose_answer_is_lost_is_acknowledged_and_the_node_keeps_its_sessions(node, relay, query):
+    async with node("a", database=relay.url) as first, open_wire(first.path, session="s") as wire:
+        async with trio.open_nursery() as losing:
+            losing.start_soon(lambda: relay.lose_a_commits_answer(of_a_change=True))
             await wire.sync()
-            await wire.start(PROBE, "increment", id="once:a:key")
-            answers = [each for each in await wire.until_closed() if each["type"] == "response"]
-            assert [each["error"]["code"] for each in answers] in ([], ["outcome_unknown"])
-        await until_ready(first)
-        async with open_wire(first.path, session="s") as wire:
-            assert await wire.resolve("once:a:key") == {"status": "committed", "result": 1}
-            assert await wire.call(PROBE, "increment") == 2
+            assert await wire.call(PROBE, "increment", id="once:a:key") == 1
+        assert await wire.call(PROBE, "increment") == 2
+        assert query("SELECT epoch FROM nodes") == [(1,)]
 
 
 async def test_while_the_database_is_away_calls_fail_and_the_node_is_not_ready_and_then_it_recovers(node, postgres):

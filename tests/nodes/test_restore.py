@@ -25,36 +25,36 @@ def load(statements, url):
 
 
 @pytest.mark.parametrize(("cleared", "same_id"), [("id", False), ("place", True)])
-def test_a_loaded_dump_is_refused_until_someone_says_what_it_is(postgres, cleared, same_id):
+def test_a_loaded_dump_is_refused_until_someone_says_what_it_is(folder, postgres, cleared, same_id):
     url = postgres.new_database()
-    with closing(PostgresDatabase(url, 600)) as running:
+    with closing(PostgresDatabase(url, folder, 600)) as running:
         load(dump(url), url)
         [refusal] = running.run([], [lambda link: None])
         assert isinstance(refusal, LeaseLost)
     with pytest.raises(StoreError, match=f"UPDATE server SET {cleared} = NULL"):
-        PostgresDatabase(url)
+        PostgresDatabase(url, folder)
     with postgres.connect(url) as db:
         db.execute(f"UPDATE server SET {cleared} = NULL")
     for _ in range(2):
-        with closing(PostgresDatabase(url)) as node:
+        with closing(PostgresDatabase(url, folder)) as node:
             assert (node.server_id == running.server_id) == same_id
 
 
-def test_a_copy_made_from_a_template_is_refused_too(postgres):
+def test_a_copy_made_from_a_template_is_refused_too(folder, postgres):
     url = postgres.new_database()
-    PostgresDatabase(url).close()
+    PostgresDatabase(url, folder).close()
     name = url.rpartition("/")[2]
     with postgres.connect() as db:
         db.execute(f"CREATE DATABASE {name}_copy TEMPLATE {name}")
     with pytest.raises(StoreError, match="is a copy"):
-        PostgresDatabase(f"{url}_copy")
+        PostgresDatabase(f"{url}_copy", folder)
 
 
-def test_an_owner_who_is_no_superuser_can_be_a_node(postgres):
+def test_an_owner_who_is_no_superuser_can_be_a_node(folder, postgres):
     url = postgres.new_database()
     with postgres.connect() as db:
         db.execute(f"CREATE ROLE plain; ALTER DATABASE {url.rpartition('/')[2]} OWNER TO plain")
-    with closing(PostgresDatabase(f"{url}?options=-crole%3Dplain")) as node:
+    with closing(PostgresDatabase(f"{url}?options=-crole%3Dplain", folder)) as node:
         assert node.run([lambda link: link.execute("SHOW is_superuser").fetchone()], []) == [("off",)]
 
 
@@ -72,7 +72,7 @@ async def test_no_run_goes_on_in_a_restored_dump(folder, postgres, claimed):
         db.execute("UPDATE server SET id = NULL")
         if claimed:
             [(incarnation,)] = db.execute("SELECT incarnation FROM sessions")
-            node = PostgresDatabase(copy, 600)
+            node = PostgresDatabase(copy, folder / "data", 600)
             [owner] = node.run([], [lambda link: leases.claim(link, incarnation, node.epoch)])
             assert owner.epoch == node.epoch
             assert node.run([lambda link: leases.resign(link, node.epoch)], []) == [None]

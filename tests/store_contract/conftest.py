@@ -23,11 +23,13 @@ def url(postgres, _reused_database):
 
 
 @pytest.fixture
-def join(url):
+def join(url, folder):
     from jackline_server._cluster.database import PostgresDatabase
 
     with ExitStack() as nodes:
-        yield lambda url=url, lease=60, **more: nodes.enter_context(closing(PostgresDatabase(url, lease, **more)))
+        yield lambda url=url, lease=60, **more: nodes.enter_context(
+            closing(PostgresDatabase(url, folder, lease, **more))
+        )
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -52,6 +54,9 @@ class Relay:
         self._sockets = [self._listener]
         self.url = postgres.url(urlsplit(url).path[1:], port=self._listener.getsockname()[1])
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def refuse_new_links(self):
+        _shut(self._listener)
 
     def close(self):
         for each in self._sockets:

@@ -88,7 +88,7 @@ def test_a_session_has_one_owner_until_it_lets_go_or_its_lease_ends(postgres, ur
 def test_a_write_in_flight_delays_its_nodes_death_but_not_its_renewal(postgres, url, join, threads):
     one, two = join(), join()
     with uncommitted(threads, one, job(take, TICKET, DONE)), closing(one.twin()) as twin:
-        assert write(twin, leases.renew, one.epoch, 60, "")
+        assert read(twin, leases.renew, one.epoch, 60, "")
         expire(postgres, url, one)
         live = threads.submit(read, two, leases.is_live, one.epoch)
         until_blocked(postgres)
@@ -106,18 +106,27 @@ def test_a_stopped_node_loses_its_locks_and_its_write(join, threads):
 
 
 @pytest.mark.parametrize(
-    ("word", "fault", "error", "state"),
+    ("word", "fault", "outcome", "state"),
     [
-        (b"COMMIT", "answer lost", CommitUnknown, "committed"),
-        (b"COMMIT", "request lost", CommitUnknown, "fenced"),
+        (b"COMMIT", "answer lost", type(None), "committed"),
+        (b"COMMIT", "request lost", StoreError, "fenced"),
         (b"INSERT", "answer lost", StoreError, "fenced"),
     ],
 )
-def test_a_lost_link_is_told_truly_and_a_fence_settles_it(join, relay, word, fault, error, state):
+def test_a_lost_link_is_told_truly_and_a_fence_agrees(join, relay, word, fault, outcome, state):
     node = join(relay.url)
     relay.word, relay.fault = word, fault
-    assert [type(outcome) for outcome in node.run([], [job(take, TICKET, DONE)])] == [error]
+    assert [type(each) for each in node.run([], [job(take, TICKET, DONE)])] == [outcome]
     assert write(node, receipts.fence, TICKET).state == state
+
+
+def test_a_lost_commit_is_unknown_while_the_database_stays_out_of_reach(join, relay):
+    node = join(relay.url, lease=2)
+    read(node, lambda db: db.execute("UPDATE nodes SET expires_at = 'infinity'"))
+    relay.word, relay.fault = b"COMMIT", "answer lost"
+    relay.refuse_new_links()
+    assert [type(each) for each in node.run([], [job(take, TICKET, DONE)])] == [CommitUnknown]
+    assert write(join(), receipts.fence, TICKET).state == "committed"
 
 
 def test_a_database_that_falls_silent_fails_the_whole_batch(join, relay):

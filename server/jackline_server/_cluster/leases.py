@@ -14,9 +14,19 @@ from typing import NamedTuple
 from .._hosting import ServiceError
 from .._store import LeaseLost, SessionGone, Sql, journal
 from .._store.journal import SessionRow, Summary
+from .lineage import Progress
 
 _LIVE = "NOT dead AND expires_at > clock_timestamp()"
 _EXPIRY = "clock_timestamp() + make_interval(secs => ?)"
+_WAITS_FOR_A_STANDBY = (
+    "current_setting('synchronous_standby_names') <> ''"
+    " AND current_setting('synchronous_commit') NOT IN ('off', 'local')"
+)
+_HOLD = (
+    f"WITH held AS (SELECT epoch FROM nodes WHERE epoch = ? AND {_LIVE} FOR KEY SHARE)"
+    " UPDATE progress SET commits = commits + 1 FROM held WHERE progress.epoch = held.epoch"
+    f" RETURNING commits, (pg_current_wal_insert_lsn() - '0/0')::bigint, {_WAITS_FOR_A_STANDBY}"
+)
 
 
 class LiveNode(NamedTuple):
@@ -40,12 +50,17 @@ def join(db: Sql, epoch: int, seconds: float, secret: str) -> None:
         " WHERE expires_at < clock_timestamp() - interval '1 day' FOR UPDATE SKIP LOCKED)"
     )
     db.execute(f"INSERT INTO nodes VALUES (?, '', ?, {_EXPIRY}, false)", (epoch, secret, seconds))
+    db.execute("INSERT INTO progress VALUES (?, 0)", (epoch,))
 
 
-def hold(db: Sql, epoch: int) -> None:
-    """Nobody can declare the node dead until this transaction ends. Renewals do not wait for it."""
-    if not db.execute(f"SELECT 1 FROM nodes WHERE epoch = ? AND {_LIVE} FOR KEY SHARE", (epoch,)).rowcount:
+def hold(db: Sql, epoch: int) -> Progress:
+    """Nobody can declare the node dead until this transaction ends. Renewals do not wait for it.
+
+    It waits for the node's previous transaction to end, and counts this one among the node's commits.
+    """
+    if (row := db.execute(_HOLD, (epoch,)).fetchone()) is None:
         raise LeaseLost("this node's lease is over")
+    return Progress(*row)
 
 
 def renew(db: Sql, epoch: int, seconds: float, address: str) -> bool:

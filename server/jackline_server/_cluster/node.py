@@ -3,7 +3,9 @@
 import logging
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -32,8 +34,9 @@ _SHORT_PATH = 100  # bytes
 class Node:
     server_id: str  # once it has joined
 
-    def __init__(self, url: str, serving: Serving, resources: ExitStack) -> None:
+    def __init__(self, url: str, serving: Serving, resources: ExitStack, on_new_id: Callable[[str], None]) -> None:
         self._url = url
+        self._on_new_id = on_new_id
         self._serving = serving
         self._assembly = assembly = serving.assembly
         self._listener = NodeListener(assembly.settings, lambda: _socket_path(assembly.folder, resources), resources)
@@ -72,9 +75,10 @@ class Node:
         log.info("joined the other nodes as node %d", term.epoch)
         await self._serving.work_until_stopped()
 
-    async def _new_term(self) -> Term:
-        lease = self._assembly.settings.lease
-        return Term(await on_a_thread(lambda: PostgresDatabase(self._url, lease)), lease, self._listener.address)
+    async def _new_term(self, after: PostgresDatabase | None = None) -> Term:
+        lease, address = self._assembly.settings.lease, self._listener.address
+        join = partial(PostgresDatabase, self._url, self._assembly.folder, lease, after=after)
+        return Term(await on_a_thread(join), lease, address)
 
     async def _rejoin(self, ended: Term) -> Term | None:
         """Try until it works, or until the server stops."""
@@ -84,8 +88,8 @@ class Node:
             nonlocal term, complaint
             while term is None:
                 try:
-                    joined = await self._new_term()
-                    if joined.server_id != self.server_id:
+                    joined = await self._new_term(ended.database)
+                    if joined.server_id != self.server_id and joined.database.place != ended.database.place:
                         await joined.leave()
                         raise StoreError("the database now holds another server's store. Restart this node to use it.")
                     term = joined
@@ -100,6 +104,12 @@ class Node:
             nursery.start_soon(try_to_join)
             await self._serving.stop.wait()
             nursery.cancel_scope.cancel()
+        if term is not None and term.server_id != self.server_id:
+            log.warning(
+                "the server's id is now %s: unfinished runs end, and earlier tokens are refused", term.server_id
+            )
+            self.server_id = term.server_id
+            self._on_new_id(term.server_id)
         return term
 
     async def _turn_away(self, ended: Term) -> None:

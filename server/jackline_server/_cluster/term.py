@@ -26,6 +26,7 @@ class Term(Store):
         super().__init__(database)
         self.healthy = True  # the latest renewal reached the database
         self.secret = database.secret
+        self.database = database
         self._aside = database.twin(patience=max(seconds / 3, 1))  # so that no queue of jobs delays a renewal
         self._aside_lock = threading.Lock()
         self._seconds = seconds
@@ -53,9 +54,16 @@ class Term(Store):
         """Write a job whose unknown outcome does no harm, so that a commit that is cut off need not end the term."""
         try:
             return await super().write(job, then, size)
-        except LeaseLost:
-            self._end("its lease ran out")
+        except LeaseLost as error:
+            self._end(str(error))
             raise
+
+    async def confirm(self) -> None:
+        """After a crash or a cancelled wait, PostgreSQL shows commits that no standby has. A new one waits for them."""
+        try:
+            await self.write_repeatable(lambda db: None)
+        except StoreError as error:
+            raise StoreAway(*error.args) from error
 
     async def is_live(self, epoch: int) -> bool:
         return await self.read(lambda db: leases.is_live(db, epoch))
@@ -69,7 +77,10 @@ class Term(Store):
                 nursery.start_soon(self.serve)
                 nursery.start_soon(self._keep_renewing)
                 with self._scope:
-                    yield
+                    async with trio.open_nursery() as watching:
+                        watching.start_soon(self._abandon_at_the_end)
+                        yield
+                        watching.cancel_scope.cancel()
                 if self._scope.cancel_called:
                     log.warning("this node dropped its sessions and connections, because %s", self._why)
                 nursery.cancel_scope.cancel()
@@ -80,14 +91,24 @@ class Term(Store):
         with trio.move_on_after(_PARTING, shield=True):
             await on_a_thread(self._resign)
 
+    async def _abandon_at_the_end(self) -> None:
+        """Tasks wait for their writes even when cancelled, so a silent primary would hold up the next term."""
+        try:
+            await trio.sleep_forever()
+        finally:
+            if self._scope.cancel_called:
+                self.database.abandon()
+
     async def _keep_renewing(self) -> None:
         while not self._scope.cancel_called:
             await trio.sleep(min(self._seconds / _RENEWALS, 1 if self.healthy else _RETRY))
             try:
                 await self._renew()
                 self.healthy = True
-            except StoreError:
+            except StoreError as error:
                 self.healthy = False
+                if isinstance(error, LeaseLost):
+                    self._end(str(error))
 
     async def _renew(self) -> None:
         asked = trio.current_time()  # the database starts counting later, so this node's clock runs out first
@@ -99,7 +120,7 @@ class Term(Store):
 
     def _resign(self) -> None:
         self._database.close()
-        with suppress(StoreError):  # then the lease runs out by itself
+        with suppress(StoreError):  # then the node resigns when it joins again, or the lease runs out
             self._run_aside(partial(leases.resign, epoch=self.epoch))
         self._aside.close()
 

@@ -69,6 +69,7 @@ class ChangeRunner:
                 finished = self._running.get(ticket[:2])
                 await (trio.sleep(_POLL) if finished is None else finished.wait())
             else:
+                await self._store.confirm()
                 conflict = receipt.state != "fenced" and receipt.fingerprint != fingerprint
                 _telemetry.count("receipts", "repeat", "key_conflict" if conflict else receipt.state)
                 return _replay(receipt, fingerprint)
@@ -86,6 +87,8 @@ class ChangeRunner:
             receipt = await self._store.write(lambda db: receipts.fence(db, ticket))
             if self._marked_elsewhere(receipt):
                 return await self._resolution(ticket)
+        else:
+            await self._store.confirm()
         if receipt.attempt != ticket.attempt:
             return {"status": "key_used"}
         match receipt.state:

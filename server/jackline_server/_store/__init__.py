@@ -2,7 +2,7 @@
 
 Other parts use the names here, the queries in `journal`, `labels`, `owners`, `accounts`, `staging`, `receipts` and
 `tokens`, the long jobs in `slices`, and the kinds of write in `writes`.
-`postgres` and `move` need an optional dependency, and `backup` needs no server, so those are imported by name.
+`postgres*` and `move` need an optional dependency, and `backup` needs no server, so those are imported by name.
 """
 
 from .database import Database

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 from .database import FILE_NAME, Database, was_moved
 from .errors import StoreError
-from .postgres import PostgresSql, setting_up
+from .postgres import PostgresSql
+from .postgres_hosts import Hosts
+from .postgres_setup import LONG_PATIENCE, set_up
 
 _NOT_COPIED = ("server", "moved", "sqlite_sequence", "sqlite_stat1")
 
@@ -65,8 +67,7 @@ def move(folder: Path, url: str) -> Moved:
         raise StoreError(f"there is no store in {folder}. Name its folder with --data.")
     with closing(_Source(folder)) as source:
         try:
-            with setting_up(url, idle=60.0) as db:
-                _fill(db, source)
+            set_up(Hosts(url), lambda db: _fill(db, source), idle=60.0)
             return source.finish()
         except sqlite3.Error as error:
             raise StoreError(f"cannot move the store in {folder}: {error}. Run this command again.") from error
@@ -93,6 +94,7 @@ def _fill(db: PostgresSql, source: _Source) -> None:
     db.execute("BEGIN")
     if db.execute("SELECT epoch FROM server FOR UPDATE").fetchone() != (0,):
         raise StoreError("a node has just started on the database. Make a new one, and move the store first.")
+    db.patience = LONG_PATIENCE
     source.copy_to(db)
     source.give_up_id(target)
     db.execute("COMMIT")

@@ -1,45 +1,42 @@
 """One connection to PostgreSQL, made to behave as the queries expect. Everything here blocks."""
 
 import hashlib
-import re
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
 import psycopg
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
-from psycopg.conninfo import conninfo_to_dict
 
-from .errors import StoreError
 from .postgres_schema import HERE as HERE
-from .postgres_schema import migrate, refuse_a_copy
+from .postgres_schema import TIMELINE as TIMELINE
 from .sql import Columns, Rows
-
-_DEFAULTS = {"connect_timeout": "3", "application_name": "jackline", "keepalives_idle": "10"}
-_SET_UP_PATIENCE = 600.0  # a migration, or a whole store's copy, may be ahead of this one
 
 
 class Silence(psycopg.OperationalError):
     """The database did not answer in time."""
 
 
+class Unreplicated(psycopg.OperationalError):
+    """A commit's wait for the standby was cancelled. PostgreSQL only warns of that, and shows the commit to all."""
+
+
 class _Impatient(psycopg.Connection[Any]):
     """libpq would wait for ever on a host that is frozen, or behind a proxy that is."""
 
-    patience = _SET_UP_PATIENCE
+    is_overdue: Callable[[float], bool]  # takes the seconds waited
 
     def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
         return super().wait(self._within_patience(gen), *args, **kwargs)
 
     def _within_patience(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        deadline = time.monotonic() + self.patience
+        began = time.monotonic()
         try:
             wanted = next(steps)
             while True:
                 ready = yield wanted  # psycopg also resumes it, with nothing ready, several times a second
-                if not ready and time.monotonic() > deadline:
+                if not ready and self.is_overdue(time.monotonic() - began):
                     self.close()
                     raise Silence("the database does not answer")
                 wanted = steps.send(ready)
@@ -64,9 +61,14 @@ class PostgresSql:
     body_bytes = "octet_length(body)"
     for_key_share = " FOR KEY SHARE"
 
-    def __init__(self, url: str, patience: float) -> None:
-        self._db = _Impatient.connect(autocommit=True, **_parse(url))
-        self._db.patience = patience
+    def __init__(self, address: dict[str, Any], patience: float, abandoned: Callable[[], bool] = bool) -> None:
+        """A statement fails with `Silence` after `patience` seconds, or once another thread makes `abandoned` true."""
+        self.address, self.patience = address, patience
+        self._unreplicated = False
+        self._db = _Impatient.connect(autocommit=True, **address)
+        self._db.is_overdue = lambda waited: waited > self.patience or abandoned()
+        self._db.add_notice_handler(self._take_notice)
+        self.announced_backend = self._db.info.backend_pid
         self._db.adapters.register_loader("text", _Unescape)
 
     @property
@@ -79,14 +81,23 @@ class PostgresSql:
     def configure(self, **timeouts: float) -> None:
         self.execute(
             "".join(f"SET {name} = {round(seconds * 1000)};" for name, seconds in timeouts.items())
-            + "SET default_transaction_isolation = 'read committed';"
+            + "SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning;"
             "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
         )
 
     def execute(self, query: str, values: Sequence[Any] = (), /) -> psycopg.Cursor[Any]:
         if not values:
-            return self._db.execute(query, prepare=False)
-        return self._db.execute(query.replace("%", "%%").replace("?", "%s"), [_escape(value) for value in values])
+            cursor = self._db.execute(query, prepare=False)
+        else:
+            cursor = self._db.execute(query.replace("%", "%%").replace("?", "%s"), [_escape(each) for each in values])
+        if self._unreplicated:
+            self.close()
+            raise Unreplicated("the standby has not confirmed a commit")
+        return cursor
+
+    def _take_notice(self, notice: psycopg.errors.Diagnostic) -> None:
+        # The warning has no code of its own, and its text is translated.
+        self._unreplicated |= notice.source_function == "SyncRepWaitForLSN"
 
     def executemany(self, query: str, rows: Iterable[Sequence[Any]], /) -> None:
         # No pipeline: a node that stops in the middle of one is not idle, so it would keep its locks.
@@ -128,41 +139,3 @@ class PostgresSql:
             with cursor.copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row([_escape(value) for value in row])
-
-
-@contextmanager
-def setting_up(url: str, idle: float) -> Iterator[PostgresSql]:
-    """A transaction on up-to-date tables, with no other node setting up. The caller commits it."""
-    try:
-        link = PostgresSql(url, _SET_UP_PATIENCE)
-    except psycopg.Error as error:
-        reason = str(error).partition("\n")[0]
-        raise StoreError(f"cannot connect to the database: {reason}") from None
-    with closing(link):
-        try:
-            link.configure(idle_in_transaction_session_timeout=idle, lock_timeout=0, statement_timeout=0)
-            link.execute("BEGIN")
-            migrate(link)
-            refuse_a_copy(link)
-            yield link
-        except psycopg.errors.DuplicateTable as error:
-            reason = f"{error.diag.message_primary}. Give Jackline a database of its own"
-            raise StoreError(f"the database holds another program's tables: {reason}.") from None
-        except psycopg.Error as error:
-            reason = error.diag.message_primary or "the link was lost"
-            raise StoreError(f"cannot set up the database: {reason}") from None
-
-
-def _parse(url: str) -> dict[str, Any]:
-    try:
-        given = conninfo_to_dict(url)
-    except psycopg.Error:  # its text quotes the URL
-        given = {}
-    # An unescaped password spills into these, which errors quote.
-    spilled = "@" in f"{given.get('host')}{given.get('dbname')}" or re.search(r"[^\d,]", str(given.get("port", "")))
-    if spilled or not given:
-        raise StoreError(
-            "the database's URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME. In a password, write "
-            "@ as %40, / as %2F and % as %25."
-        )
-    return {**_DEFAULTS, **given, "client_encoding": "UTF8"}

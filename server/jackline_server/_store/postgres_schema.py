@@ -9,6 +9,8 @@ HERE = (
     "(SELECT system_identifier || '/' || pg_database.oid || '/' || 'server'::regclass::oid"
     " FROM pg_control_system(), pg_database WHERE datname = current_database())"
 )
+# A promotion, or a recovery to a point in time, begins a new timeline. A WAL file's name starts with its number.
+TIMELINE = "('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint"
 IS_A_COPY = (
     "the database is a copy of the one that held this store. If it is a restored backup, it has forgotten later "
     "receipts and needs a new serverId: run `UPDATE server SET id = NULL` in it. If the store was moved whole, with "
@@ -119,6 +121,13 @@ MIGRATIONS: tuple[str, ...] = (
     CREATE INDEX sessions_by_member ON sessions (member, position) WHERE member IS NOT NULL;
     CREATE INDEX sessions_by_account ON sessions (account) WHERE account IS NOT NULL;
 
+    ALTER TABLE server ADD COLUMN timeline bigint, ADD COLUMN generation bigint NOT NULL DEFAULT 0;
+
+    CREATE TABLE progress (           -- apart from `nodes`, so that a renewal does not wait for a write
+        epoch bigint PRIMARY KEY REFERENCES nodes ON DELETE CASCADE,
+        commits bigint NOT NULL
+    );
+
     CREATE TABLE open_runs (
         incarnation text COLLATE "C" NOT NULL,
         run text COLLATE "C" NOT NULL,
@@ -162,6 +171,11 @@ MIGRATIONS: tuple[str, ...] = (
 )
 
 
+def is_up_to_date(db: Sql) -> bool:
+    has_tables = db.execute("SELECT to_regclass('jackline_versions') IS NOT NULL").fetchone()[0]
+    return bool(has_tables and db.execute("SELECT count(*) FROM jackline_versions").fetchone()[0] >= len(MIGRATIONS))
+
+
 def migrate(db: Sql) -> None:
     """Run it in a transaction. Nodes that start together take turns, and all but the first find nothing to do."""
     db.lock(("schema",))
@@ -188,6 +202,6 @@ def migrate(db: Sql) -> None:
 
 def refuse_a_copy(db: Sql) -> None:
     """Under the old id, a copy would deny the changes that it never saw, and their tools would run again."""
-    db.execute(f"UPDATE server SET place = {HERE} WHERE id IS NULL OR place IS NULL")
+    db.execute(f"UPDATE server SET place = {HERE}, timeline = NULL WHERE id IS NULL OR place IS NULL")
     if not db.execute(f"SELECT place = {HERE} FROM server").fetchone()[0]:
         raise StoreError(IS_A_COPY)

@@ -122,6 +122,9 @@ class Store:
         """Write a job whose unknown outcome does no harm."""
         return await self.write(job)
 
+    async def confirm(self) -> None:
+        """Return once all that was read so far is as safe as an acknowledged commit. In a lone store it always is."""
+
     async def write_slice(self, job: Callable[[Sql], T]) -> T:
         """Write one repeatable step of a long job. All long jobs take turns, and give way to ordinary ones."""
         async with self._slicing:
