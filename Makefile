@@ -52,7 +52,7 @@ soak: .venv/.installed-dev
 	$(BIN)/python -m tests.soak --minutes $(MINUTES)
 
 FUZZ_SECONDS ?= 25
-FUZZ_TARGETS ?= frames cbor ops openai anthropic
+FUZZ_TARGETS ?= frames cbor ops openai anthropic responses ollama events command export pi bridge schema
 fuzz: .venv/.installed-fuzz
 	for target in $(FUZZ_TARGETS); do $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; done
 

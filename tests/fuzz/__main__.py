@@ -6,7 +6,8 @@ from random import Random
 
 import atheris
 
-with atheris.instrument_imports(include=["jackline_protocol", "jackline_server"]):
+_OURS = ["jackline_protocol", "jackline_journal", "jackline_server", "jackline_bridge", "jackline_cli"]
+with atheris.instrument_imports(include=_OURS):
     from .targets import TARGETS
 
 _LIMITS = ["-timeout=2", "-rss_limit_mb=512", "-max_len=16384"]

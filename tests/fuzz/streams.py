@@ -56,7 +56,30 @@ ANTHROPIC = [
     [["body", {"type": "message", "content": [{"type": "text", "text": "a"}, _TOOL_USE], "stop_reason": "end_turn"}]],
     [_event("ping"), _event("error", **_ERROR)],
 ]
-_WORDS = [*words_of(OPENAI + ANTHROPIC), "length", "max_tokens", "refusal"]
+_REASONING = {"type": "reasoning", "id": "r", "summary": [{"text": "hm"}], "encrypted_content": "x"}
+_MESSAGE = {"type": "message", "id": "m", "content": [{"text": "a😀"}], "phase": "commentary"}
+_FUNCTION_CALL = {"type": "function_call", "id": "f", "call_id": "c", "name": "read", "arguments": '{"path": "a"}'}
+_RESPONSE = {"status": "completed", "output": [_REASONING, _MESSAGE, _FUNCTION_CALL], "usage": {"input_tokens": 9}}
+RESPONSES = [
+    [
+        _event("response.reasoning_summary_text.delta", output_index=0, item_id="r", delta="hm"),
+        _event("response.output_item.done", output_index=0, item=_REASONING),
+        _event("response.output_text.delta", output_index=1, item_id="m", delta="a"),
+        _event("response.output_item.added", output_index=2, item=_FUNCTION_CALL),
+        _event("response.function_call_arguments.delta", output_index=2, item_id="f", delta="{}"),
+        _event("response.completed", response=_RESPONSE),
+    ],
+    [["body", _RESPONSE]],
+    [_event("response.refusal.delta", delta="No"), _event("response.failed", response=_ERROR)],
+]
+OLLAMA = [
+    [
+        ["line", {"message": {"thinking": "hm", "content": "<think>a</think>b", "tool_calls": [_CALL]}}],
+        ["line", {"done": True, "done_reason": "stop", "prompt_eval_count": 9, "eval_count": 2}],
+    ],
+    [["line", {"error": "the model is not loaded"}]],
+]
+_WORDS = [*words_of(OPENAI + ANTHROPIC + RESPONSES + OLLAMA), "length", "max_tokens", "refusal", "incomplete"]
 
 
 def as_bytes(events):

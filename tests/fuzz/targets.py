@@ -10,11 +10,14 @@ import cbor2
 from jackline_protocol import ProtocolValidationError, Replica, decode_cbor, encode_cbor
 from jackline_protocol._ops import Document
 from jackline_server._agent.models.anthropic_stream import MessageReader
+from jackline_server._agent.models.ollama import OllamaReader
 from jackline_server._agent.models.openai_stream import ChatReader
+from jackline_server._agent.models.responses_stream import ResponseReader
 
+from . import documents, texts
 from .frames import DECODERS, canonical, judge, mutated_frame, mutated_payload
 from .mutations import loose_cbor, mutate_value, words_of
-from .streams import ANTHROPIC, OPENAI, mutated_stream, read_stream
+from .streams import ANTHROPIC, OLLAMA, OPENAI, RESPONSES, mutated_stream, read_stream
 
 
 class Target(NamedTuple):
@@ -104,4 +107,12 @@ TARGETS = {
     "ops": Target(check_ops, sample_ops),
     "openai": _model_target(ChatReader, OPENAI),
     "anthropic": _model_target(MessageReader, ANTHROPIC),
+    "responses": _model_target(ResponseReader, RESPONSES),
+    "ollama": _model_target(OllamaReader, OLLAMA),
+    "events": Target(texts.check_events, texts.sample_events),
+    "command": Target(texts.check_command, texts.sample_command),
+    "export": Target(documents.check_export, documents.sampler(documents.EXPORTS)),
+    "pi": Target(documents.check_pi_session, documents.sampler(documents.PI_SESSIONS)),
+    "bridge": Target(documents.check_request, documents.sampler(documents.REQUESTS)),
+    "schema": Target(documents.check_schema, documents.sampler(documents.SCHEMAS)),
 }
