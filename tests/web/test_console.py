@@ -1,10 +1,7 @@
 """The console in Chromium, against a real server. The model is scripted."""
 
 import shutil
-import tempfile
 import threading
-import time
-from contextlib import ExitStack
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -13,98 +10,9 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-import jackline.sync
 import jackline_web
-from jackline_testing import ServerThread
 from tests.support.network import free_port, token_for
-from tests.web.browser import CHROMIUM, TcpRelay, chromium
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
-expect.set_options(timeout=20_000)
-
-ECHO = {"text": "Scripted answer.", "usage": {"input": 1200, "output": 7}, "repeat": True}
-
-
-def call(name, **arguments):
-    return {"toolCalls": [{"name": name, "arguments": arguments}]}
-
-
-# For this module only: Playwright keeps an asyncio loop running on the main thread, which other tests cannot live with.
-@pytest.fixture(scope="module")
-def context():
-    with chromium() as browser:
-        yield browser.new_context(reduced_motion="reduce", viewport={"width": 900, "height": 600})
-
-
-class Site:
-    """A server behind a relay, once `start` has given it a script."""
-
-    def __init__(self, stack):
-        self._stack = stack
-        self.relay = stack.enter_context(TcpRelay(free_port()))
-
-    def start(self, *turns, **settings):
-        socket = f"unix://{self._stack.enter_context(tempfile.TemporaryDirectory(dir='/tmp'))}/s.sock"
-        listen = [socket, f"ws://127.0.0.1:{self.relay.target}"]
-        server = ServerThread([*turns, ECHO], listen=listen, origin=[self.relay.origin], **settings)
-        self.server = self._stack.enter_context(server)
-        self.socket = socket
-        self.tokens = {role: token_for(socket, role=role) for role in ("operator", "viewer")}
-        return self._stack.enter_context(jackline.sync.connect(socket)).create_session()
-
-
-@pytest.fixture
-def site():
-    with ExitStack() as stack:
-        yield Site(stack)
-
-
-@pytest.fixture
-def visit(site, context):
-    """Opens a page. Any uncaught error, breach of the content policy or request to another origin fails the test."""
-    faults = []
-
-    def open_page(session=None, role="operator"):
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-        page.on("request", lambda sent: sent.url.startswith(site.relay.origin) or faults.append(sent.url))
-        if session is None:
-            page.goto(site.relay.origin)
-        else:
-            page.goto(f"{site.relay.origin}/#token={site.tokens[role]}&session={session.id}")
-            page.wait_for_selector(".usage")
-        return page
-
-    yield open_page
-    for page in context.pages:
-        page.close()
-    assert faults == []
-
-
-def box(page):
-    return page.get_by_role("textbox", name="Message")
-
-
-def say(page, text):
-    box(page).fill(text)
-    box(page).press("Enter")
-
-
-def press(page, name):
-    page.bring_to_front()  # a click waits for two frames, and a tab behind another draws one a second
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def prompts(session):
-    return [entry["text"] for entry in session.history().entries if entry["type"] == "user"]
-
-
-def until_stored(session):
-    deadline = time.monotonic() + 20
-    while not prompts(session):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+from tests.web.console import box, call, press, prompts, say, until_stored
 
 
 def test_sign_in_and_prompt_on_a_phone(site, visit):

@@ -3,6 +3,7 @@
 import { button, h } from "./dom.js";
 import { explain } from "./format.js";
 import { markdown } from "./markdown.js";
+import { mayBeUnheard, unheardRow } from "./unheard.js";
 
 /** @import {Entry, Session} from "./types.js" */
 
@@ -26,6 +27,7 @@ const LIMITS = new Set(["length", "max_turns", "budget", "loop"]);
 /** Null for an entry with nothing to show. @param {Entry} entry @param {Session} session @returns {HTMLElement | null} */
 export function entryRow(entry, session) {
   const row = content(entry);
+  if (mayBeUnheard(entry)) return unheardRow(entry, session, row);
   if (row && entry.clipped) {
     row.append(showAll(async () => row.replaceWith(content(await session.entry(entry.id)) ?? row)));
   }

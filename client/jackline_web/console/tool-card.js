@@ -45,6 +45,8 @@ export class ToolCard {
     if (entry.id >= (this.#parts.get(entry.type)?.id ?? 0)) this.#parts.set(entry.type, entry);
     if (entry.diff || entry.tool === "ask_human") this.#fold.open = true;
     if (this.ended) this.showOutput("");
+    // The question's own card shows it while it is open.
+    this.element.hidden = this.#parts.get("question")?.kind === "question" && !this.#parts.has("answer") && !this.ended;
     this.#drawSummary();
     this.#drawBody();
   }

@@ -1,0 +1,46 @@
+// A message that was stored, but never reached the model. Its text stays on the page, to be sent again.
+
+import { button, fill, h } from "./dom.js";
+
+/** @import {Entry, Session} from "./types.js" */
+
+/** The event that a row sends up the page, with the message's text and images. */
+export const SEND_AGAIN = "send-again";
+
+/** Whether an entry can be the end of such a message. @param {Entry} entry */
+export function mayBeUnheard({ type, stopReason, model }) {
+  return type === "dropped" || (type === "run_end" && !model && ["aborted", "interrupted"].includes(stopReason));
+}
+
+/**
+ * @param {Entry} end @param {Session} session
+ * @param {HTMLElement | null} otherwise what to show if a run did start, or the message cannot be read
+ */
+export function unheardRow(end, session, otherwise) {
+  const row = h("div", { class: "rows" });
+  findMessage(end, session).then(
+    (message) => fill(row, message ? bubble(message, end) : otherwise),
+    () => fill(row, otherwise),
+  );
+  return row;
+}
+
+/** @param {Entry} end @param {Session} session */
+async function findMessage({ type, id, runId, inputId = runId }, session) {
+  for (let before = id; ; ) {
+    const { entries, more } = await session.history({ runId, before });
+    if (type === "run_end" && entries.some((entry) => entry.type === "run_start")) return null;
+    const queued = entries.find((entry) => entry.type === "queued" && entry.inputId === inputId);
+    if (queued) return queued.clipped ? session.entry(queued.id) : queued;
+    if (!more) return null;
+    before = entries[0].id;
+  }
+}
+
+/** @param {Entry} message @param {Entry} end */
+function bubble({ kind, text, images }, { reason, stopReason }) {
+  if (kind === "compact") return h("div", { class: "note" }, "A request to summarise the context was dropped before it began.");
+  const why = reason === "withdrawn" || stopReason === "aborted" ? "Withdrawn." : reason ? "The run ended first." : "It was still queued when this copy was made.";
+  const again = button("Send again", () => again.dispatchEvent(new CustomEvent(SEND_AGAIN, { bubbles: true, detail: { text, images } })), "link acts");
+  return h("div", { class: "pending unheard" }, h("p", {}, text || "An image"), h("div", { class: "outcome" }, `${why} The model never saw this.`, again));
+}
