@@ -110,7 +110,9 @@ def _jackline() -> None:
     """
     if not gc.isenabled():  # by `main`, until the subcommand is imported
         gc.freeze()
-        gc.set_threshold(20_000)  # by default, the collector keeps scanning the objects of calls in flight
+        # By default, the collector keeps scanning the objects of calls in flight. The older generations' thresholds
+        # multiply the first, so at their defaults a closed session's memory would wait hours for a full collection.
+        gc.set_threshold(20_000, 0, 0)
         gc.enable()
 
 
