@@ -9,6 +9,7 @@ import anyio
 import click
 
 import jackline
+from jackline_protocol._durations import parse_duration
 
 from ._credentials import credential_flags, credential_options, credentials
 from ._exits import Exit, Failure
@@ -36,7 +37,17 @@ class _Name(click.ParamType[str]):
         return str(value)
 
 
-NAME = _Name()
+class _Duration(click.ParamType[int]):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            return parse_duration(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+NAME, DURATION = _Name(), _Duration()
 url_option = click.option(
     "--server",
     metavar="URL",

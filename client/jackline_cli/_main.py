@@ -22,6 +22,8 @@ _COMMANDS = {
     "diff": "Print what a run changed, as a patch.",
     "undo": "Take back what a run changed.",
     "sessions": "List a server's sessions.",
+    "remove": "Remove sessions for good.",
+    "prune": "Remove the sessions that have not been used for a time.",
     "acp": "Let an editor drive sessions, through the Agent Client Protocol.",
     "bridge": "Serve chat UIs that speak the AI SDK's protocol or AG-UI.",
     "doctor": "Check each layer, and name the first that fails.",

@@ -178,13 +178,14 @@ class Jobs:
         self._store.execute(copy, fork, self._session, at)
 
     def release(self) -> None:
-        """Delete the session's checkpoints."""
+        """Delete the session's checkpoints, and erase from the file all that no other session's checkpoints hold."""
         store = self._store
         store.execute("DELETE FROM plans WHERE session = ?", self._session)
-        had_any = store.execute("DELETE FROM steps WHERE session = ?", self._session).rowcount
-        if had_any and store.execute("SELECT 1 FROM steps LIMIT 1").fetchone():  # or else the whole store goes
+        store.execute("DELETE FROM steps WHERE session = ?", self._session)
+        if store.execute("SELECT 1 FROM steps LIMIT 1").fetchone():  # or else the whole store goes
+            _room.forget_unnamed_latest(store)
             _room.collect(store)
-            store.empty_log()
+            store.erase()
 
     def _take(self, also: Iterable[str] = (), since: float = math.inf) -> str:
         """The latest checkpoint will do if it was begun after `since`. So steps that end together share one."""

@@ -1,5 +1,6 @@
 """Keeping stored checkpoints within their bound."""
 
+import json
 import os
 from contextlib import suppress
 
@@ -34,6 +35,14 @@ def _forget_oldest(store: Store) -> bool:
     forget = "UPDATE steps SET before = NULL, after = NULL, written = NULL, ended = coalesce(ended, began)"
     store.execute(f"{forget} WHERE began <= ?", times[(len(times) - 1) // 3])
     return True
+
+
+def forget_unnamed_latest(store: Store) -> None:
+    """Give up the latest checkpoint unless a step names it. The next one then reads every file."""
+    named = "SELECT 1 FROM folders, steps WHERE path = ? AND tree IN (before, after) LIMIT 1"
+    if not store.execute(named, json.dumps("")).fetchone():
+        store.execute("DELETE FROM folders")
+        store.seen = None
 
 
 def collect(store: Store) -> None:

@@ -88,6 +88,8 @@ class _Scan:
         self._old: dict[str, _Seen] = store.seen
         self._new: dict[str, _Seen] = {}
         self._wanted = _by_folder({each for path in also for each in (path, *parents(path))})
+        # Stored as hashes, because a name must not outlive the session that wrote to it.
+        self._wanted_ids = {path: id_of(ascii(names).encode())[:16] for path, names in self._wanted.items()}
         self._hidden = _by_folder(limits.hidden)
         self._recent = time.time_ns() - _RECENT
         self._files = self._bytes = self._changed_bytes = self._read_bytes = self._left_out = self._listed = 0
@@ -114,7 +116,7 @@ class _Scan:
         if ignoring.rules is not None and (old.has_rules or not has_same_names or old.basis.startswith("everything")):
             outer, ignoring = ignoring, _within(folder, path, ignoring)
             has_rules = ignoring is not outer
-        basis = f"{ignoring.digest}{self._wanted.get(path, '')}/{self._hidden.get(path, '')}"
+        basis = f"{ignoring.digest}{self._wanted_ids.get(path, '')}/{self._hidden.get(path, '')}"
         seen = old
         if not has_same_names or basis != old.basis:
             seen = _Seen(stamp, basis, has_rules, *self._list(folder, path, ignoring))

@@ -18,6 +18,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from jackline_disk import sync_folder, sync_name
+from jackline_disk.pages import wipe_whole
 
 from ._errors import Missing
 from ._files import Entry, id_of
@@ -94,7 +95,7 @@ class Store:
             db = sqlite3.connect(self.path)
             # A write-ahead log needs fewer syncs, and memory that all processes share.
             mode = "TRUNCATE" if self._over_network else "WAL"
-            settings = *_SETTINGS, f"journal_mode = {mode}"
+            settings = *_SETTINGS, "secure_delete = ON", f"journal_mode = {mode}"
             db.executescript("".join(f"PRAGMA {each};" for each in settings) + f"BEGIN; {_SCHEMA} COMMIT;")
             self._db, self._inode = db, inode
         if self._version != (version := self.execute("PRAGMA data_version").fetchone()[0]):
@@ -121,6 +122,17 @@ class Store:
         """Commit, and leave no copy in the write-ahead log of what was deleted."""
         self.commit()
         self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def erase(self) -> None:
+        """Commit, and leave no copy anywhere of what was deleted. Other processes drop their caches at a commit."""
+        self.commit()
+        if self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise sqlite3.OperationalError("another program is reading it")
+        seen = self.seen
+        self.close()
+        wipe_whole(self.path)
+        self._open()
+        self.seen = seen
 
     def file_time(self) -> int:
         """Returns the time that a file would get if it were changed now, and notes that the store is in use."""

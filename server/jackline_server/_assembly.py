@@ -11,6 +11,7 @@ import msgspec
 import trio
 
 from jackline_protocol._advice import explain_invalid
+from jackline_protocol._durations import parse_duration
 from jackline_protocol._functions import FunctionTool
 
 from . import _pi as pi
@@ -43,8 +44,10 @@ from ._sessions import (
     Registry,
     Routing,
     Sessions,
+    Sweeper,
     ToolFinder,
     Uploads,
+    keep_pruning,
 )
 from ._settings import Settings, data_folder, private_files
 from ._store import Store, StoreError, journal, tokens
@@ -91,6 +94,10 @@ class Assembly:
         self.settings = settings = _checked(settings)
         self.sources: dict[str, str] = {}  # where each setting came from, if the command knows
         self.folder = data_folder(self.settings)
+        try:
+            self.retention = None if settings.retention is None else parse_duration(settings.retention)
+        except ValueError as error:
+            raise ValueError(f"retention: {error}") from None
         if wants_sandbox(settings) and (engine is not None or settings.agent is not None):
             raise ValueError(
                 "the sandbox cannot confine another agent, which runs its own commands; "
@@ -167,9 +174,10 @@ class Serving:
     async def build(self, store: Store, routing: Routing, nursery: trio.Nursery) -> Built:
         """The services over one store. They live as long as `nursery`."""
         assembly, settings, entrances = self.assembly, self.assembly.settings, self.entrances
-        host = Host(store, settings, nursery, routing.is_live)
         assembly.runtime.checkpoints.start(nursery, assembly.runtime.mark)
         files = SessionFiles(assembly.runtime)
+        sweeper = Sweeper(store, assembly.folder, files.release)
+        host = Host(store, settings, nursery, routing.is_live, sweeper.add)
         accounts = Accounts(store, settings, activity_of)
         registry = Registry(
             store,
@@ -179,7 +187,7 @@ class Serving:
             assembly.folder / "sessions",
             settings.idle_timeout,
             routing,
-            files.release,
+            sweeper,
         )
         listing = Directory(store, await store.read(lambda db: journal.latest_sessions(db, DIRECTORY_SIZE)))
         lifecycle = Lifecycle(store, registry, assembly.runtime.check_new, files)
@@ -197,7 +205,8 @@ class Serving:
             host.provide(service)
         host.on_demand[ToolCalls.service_id] = ToolCalls
         pi.provide(host, assembly.models, entrances.urls)
-        nursery.start_soon(registry.sweep, await routing.abandoned())
+        registry.sweep(await routing.abandoned())
+        nursery.start_soon(sweeper.run)
         self.built = Built(store, host, registry, listing, routing)
         return self.built
 
@@ -206,6 +215,8 @@ class Serving:
         host, settings = self.built.host, self.assembly.settings
         open_gates(host, self.built.routing, self.entrances)
         self.assembly.runtime.start_tools(host.nursery)
+        if (retention := self.assembly.retention) is not None:
+            host.nursery.start_soon(keep_pruning, self.built.store, self.built.registry, retention)
         if not self.is_ready:
             self.is_ready = True
             self._announce()

@@ -31,6 +31,7 @@ class Settings(AgentSettings, metaclass=_Suggesting, kw_only=True, frozen=True):
     behind_proxy: Annotated[bool, about("A proxy does the TLS, so allow tcp:// and ws:// off loopback.")] = False
     origin: Annotated[list[str], about("An address at which browsers reach this server: https://HOST.")] = []
     data: Annotated[str | None, about("The folder of the store (default: the user's data folder).")] = None
+    retention: Annotated[str | None, about("Remove idle sessions that were not used for so long: 30d.")] = None
     database: Annotated[str | None, about("Be one of several nodes on this postgresql:// database.")] = None
     lease: Annotated[_Lease, about("Seconds of a node's silence after which others take its sessions.")] = 6.0
     node_url: Annotated[str | None, about("Where nodes on other hosts reach this one: tls://HOST:PORT.")] = None

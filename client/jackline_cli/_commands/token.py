@@ -8,19 +8,9 @@ import click
 import jackline
 from jackline_protocol._services import ACCESS
 
-from .._connecting import NAME, server_option, talk, timeout_option
+from .._connecting import DURATION, NAME, server_option, talk, timeout_option
 from .._exits import Exit, Failure
 from .._terminal import note, print_json, print_table, printable
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def _duration(_ctx: click.Context, _param: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
-    if not re.fullmatch(r"[1-9][0-9]{0,8}[smhd]", text):
-        raise click.BadParameter("write a whole number and a unit, such as 90s, 30m, 12h or 7d")
-    return int(text[:-1]) * _SECONDS[text[-1]]
 
 
 @click.group()
@@ -39,7 +29,7 @@ def command() -> None:
 @server_option
 @click.option("--role", type=click.Choice(["operator", "viewer", "member"]), default="operator", show_default=True)
 @click.option("--session", metavar="ID", type=NAME, help="For this session only.")
-@click.option("--expires", metavar="TIME", callback=_duration, help="Such as 30m, 12h or 7d.  [default: never]")
+@click.option("--expires", metavar="TIME", type=DURATION, help="Such as 30m, 12h or 7d.  [default: never]")
 @click.option("--principal", metavar="NAME", type=NAME, help="Who holds it; a member needs one.  [default: local]")
 @click.option("--link", is_flag=True, help="Print the console's link, with the token in it.")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON object.")

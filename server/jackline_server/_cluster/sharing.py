@@ -117,7 +117,7 @@ class Sharing:
             with suppress(StoreError):
                 live, latest = now = await self._term.read(leases.live_epochs)
                 if not live >= known[0].union(range(known[1] + 1, latest + 1)):
-                    await self._registry.sweep(await self._term.read(leases.abandoned))
+                    self._registry.sweep(await self._term.read(leases.abandoned))
                 known = now
             await trio.sleep(_SWEEP_POLL)
 

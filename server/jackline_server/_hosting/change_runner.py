@@ -17,7 +17,7 @@ from jackline_protocol._cbor import decode_cbor
 
 from .. import _telemetry
 from .._failures import log_failure
-from .._store import CommitUnknown, Job, Store, StoreError, receipts, slices
+from .._store import CommitUnknown, Job, Store, StoreError, receipts
 from .._store.receipts import KeyTaken, Receipt, Ticket
 from .._store.writes import ClaimEntries, Transaction
 from .change import PendingChange
@@ -34,8 +34,18 @@ def _unknown() -> ServiceError:
 
 
 class ChangeRunner:
-    def __init__(self, store: Store, nursery: trio.Nursery, is_live: Callable[[int], Awaitable[bool]]) -> None:
-        """`is_live` says whether an epoch other than the store's own can still commit."""
+    def __init__(
+        self,
+        store: Store,
+        nursery: trio.Nursery,
+        is_live: Callable[[int], Awaitable[bool]],
+        sweep: Callable[[str], None],
+    ) -> None:
+        """`is_live` says whether an epoch other than the store's own can still commit.
+
+        `sweep` is given the incarnation of each fork or import that failed.
+        """
+        self._sweep = sweep
         self._store = store
         self._nursery = nursery
         self._is_live = is_live
@@ -147,7 +157,7 @@ class ChangeRunner:
         except BaseException:
             for write in change.writes:
                 if isinstance(write, ClaimEntries):  # nothing else will claim what was staged for it
-                    self._nursery.start_soon(slices.discard, self._store, write.incarnation)
+                    self._sweep(write.incarnation)
             raise
 
     async def _run_marked(

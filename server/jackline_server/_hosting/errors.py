@@ -4,7 +4,7 @@ from jackline_protocol._messages import WireError
 from jackline_protocol._text import clean_text
 
 from .._failures import log_failure
-from .._store import CommitUnknown, OverLimit, SessionExists, SessionGone, StoreError
+from .._store import CommitUnknown, OverLimit, SessionExists, SessionGone, SessionInUse, StoreError
 
 
 class ServiceError(Exception):
@@ -37,6 +37,8 @@ def to_wire(error: Exception, where: str) -> WireError:
             return WireError("session_not_found", str(error))
         case SessionExists():
             return WireError("session_exists", str(error))
+        case SessionInUse():
+            return WireError("session_in_use", str(error))
         case OverLimit():
             return WireError("limit_exceeded", str(error))
         case StoreError():

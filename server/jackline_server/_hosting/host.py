@@ -19,14 +19,19 @@ from .workers import Workers
 
 class Host:
     def __init__(
-        self, store: Store, limits: Limits, nursery: trio.Nursery, is_live: Callable[[int], Awaitable[bool]]
+        self,
+        store: Store,
+        limits: Limits,
+        nursery: trio.Nursery,
+        is_live: Callable[[int], Awaitable[bool]],
+        sweep: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.server_id = store.server_id
         self.limits = limits
         self.nursery = nursery  # owns the calls, since one with a receipt outlives its connection
         self.workers = Workers(nursery)
         self.backlog = Backlog(limits)
-        self.changes = ChangeRunner(store, nursery, is_live)
+        self.changes = ChangeRunner(store, nursery, is_live, sweep)
         self.tokens = Tokens(store, nursery)
         self.services: dict[str, Hosted] = {}
         # Services that a session makes when they are first named. They do not see its opening.

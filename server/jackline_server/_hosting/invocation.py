@@ -8,6 +8,7 @@ import msgspec
 
 from jackline_protocol._services import Call
 
+from .._store.receipts import FINGERPRINT_LENGTH
 from .members import Access, DenseResult, Hosted, Injected, Method
 from .permissions import Grant, check
 from .session import HostedSession
@@ -55,7 +56,7 @@ class Invocation:
         """What makes two requests the same operation. The order of a map's keys does not count."""
         call = self._call
         parts = [None if self.session is None else self.session.incarnation, call.service_id, call.member, call.args]
-        return "1:" + hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+        return ("1:" + hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest())[:FINGERPRINT_LENGTH]
 
     def _start(self, change: Injected | None) -> Any:
         method = self.method

@@ -9,8 +9,10 @@ from .directory import Directory
 from .lifecycle import Lifecycle
 from .listing import Listing
 from .probe import Probe
+from .pruning import keep_pruning
 from .registry import Registry
 from .routing import LocalSessions, Routing
 from .services import Management, Receipts, Sessions
+from .sweeper import Sweeper
 from .uploads import Uploads
 from .wanted import ToolFinder

@@ -10,25 +10,21 @@ comes back: the next `open` begins another from the store, so a session's memory
 """
 
 import enum
-import os
-import subprocess
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 import trio
 
 from .._failures import log_failure
 from .._hosting import Accounts, HostedSession, Notifier, ServiceError, ServiceFactory, methods_of, not_found
-from .._store import CommitUnknown, Store, StoreError, journal, sharer, slices, staging
+from .._store import CommitUnknown, Store, StoreError, journal, sharer
 from .._store.journal import SessionRow, Summary, Want
 from .._store.writes import RemoveSession
 from .routing import Routing
+from .sweeper import Sweeper
 from .wanted import Wanted
-
-_SWEPT_AT_ONCE = 100
 
 
 class Stage(enum.Enum):
@@ -58,9 +54,8 @@ class Registry:
         folder: Path,
         idle_timeout: float,
         routing: Routing,
-        release: Callable[[Path], Awaitable[bool]],
+        sweeper: Sweeper,
     ) -> None:
-        """`release` deletes what a removed session's folder refers to elsewhere, and returns whether it could."""
         for factory in factories:
             if isinstance(factory, type):
                 methods_of(factory)  # a badly declared service stops the start, not the first attach
@@ -71,13 +66,12 @@ class Registry:
         self._folder = folder
         self._idle_timeout = idle_timeout
         self._routing = routing
-        self._release = release
+        self._sweeper = sweeper
         self.wanted = Wanted()
         self.list_changes = Notifier()
         self.list_version = 0
         self._lives: dict[str, _Life] = {}
-        self._discarding: dict[str, trio.Event] = {}
-        store.follow(RemoveSession, self._removed_here)
+        store.follow(RemoveSession, lambda removal: self.removed(removal.row.id, removal.row.incarnation))
 
     async def open(self, session_id: str) -> HostedSession:
         while True:
@@ -101,6 +95,11 @@ class Registry:
 
     def has(self, session_id: str) -> bool:
         return session_id in self._lives
+
+    def is_at_work(self, session_id: str) -> bool:
+        """Whether the session is open here, with a task or a call of an external method under way."""
+        life = self._lives.get(session_id)
+        return life is not None and life.session is not None and life.session.at_work > 0
 
     def summary_of(self, row: SessionRow) -> Summary:
         life = self._lives.get(row.id)
@@ -130,18 +129,8 @@ class Registry:
         self.wanted.set(session_id, ())
         if (life := self._lives.get(session_id)) is not None:
             self._end(life, Stage.REMOVED)
-        if life is None or life.session is None:  # otherwise the folder goes once the session's tasks have ended
-            self._nursery.start_soon(self._remove_folder, self._folder / incarnation)
-
-    def _removed_here(self, removal: RemoveSession) -> None:
-        self.removed(removal.row.id, removal.row.incarnation)
-        self._nursery.start_soon(self._discard, removal.row.incarnation)
-
-    async def _discard(self, incarnation: str) -> None:
-        done = self._discarding[incarnation] = trio.Event()
-        await slices.discard(self._store, incarnation)
-        del self._discarding[incarnation]
-        done.set()
+        is_open = life is not None and life.session is not None and life.session.incarnation == incarnation
+        self._sweeper.add(incarnation, in_use=is_open)
 
     async def recover(self) -> None:
         """Open the sessions that may have had work in hand, so that their services can take it up."""
@@ -156,23 +145,17 @@ class Registry:
             for session_id in await self._store.read(journal.active_sessions):
                 nursery.start_soon(reopen, session_id)
 
-    async def sweep(self, removed: Sequence[str]) -> None:
-        """Delete the rows and folders that another server left. A folder that stays is tried at the next start."""
-        for start in range(0, len(removed), _SWEPT_AT_ONCE):
-            some = removed[start : start + _SWEPT_AT_ONCE]
-            gone = [name for name in some if await self._remove_folder(self._folder / name)]
-            with suppress(StoreError):
-                for name in await self._store.read(partial(staging.with_remains, incarnations=some)):
-                    await slices.discard(self._store, name)
-                await self._store.write_slice(partial(staging.forget, incarnations=gone))
+    def sweep(self, removed: Sequence[str]) -> None:
+        """Have the rows and folders deleted that another server left."""
+        for incarnation in removed:
+            self._sweeper.add(incarnation)
 
     async def drain(self) -> None:
         """Let every session's services pause their work, and removals finish, because the server is stopping."""
         async with trio.open_nursery() as nursery:
             for life in self._lives.values():
                 nursery.start_soon(self._drain, life)
-            for done in self._discarding.values():
-                nursery.start_soon(done.wait)
+            nursery.start_soon(self._sweeper.finish)
 
     async def _drain(self, life: _Life) -> None:
         await life.settled.wait()
@@ -214,7 +197,7 @@ class Registry:
                 self._end(life, Stage.UNLOADED if life.error is None else Stage.FAILED)
                 life.settled.set()
         if life.stage is Stage.REMOVED and life.session is not None:
-            await self._remove_folder(life.session.public.folder)
+            self._sweeper.add(life.session.incarnation)
 
     def _end(self, life: _Life, stage: Stage) -> None:
         if life.stage in (Stage.OPENING, Stage.OPEN):
@@ -237,16 +220,3 @@ class Registry:
                 await session.rest()
             if not session.users:
                 return
-
-    async def _remove_folder(self, folder: Path) -> bool:
-        """Returns whether it is gone."""
-        if os.path.exists(folder) and await self._release(folder):
-            await trio.to_thread.run_sync(_remove_tree, folder)
-        return not os.path.exists(folder)
-
-
-def _remove_tree(folder: Path) -> None:
-    """A command can leave folders that are read-only, or too deep for `shutil`. Neither program follows a symlink."""
-    with suppress(OSError):
-        for program in (["/bin/chmod", "-Rf", "u+rwX"], ["/bin/rm", "-rf"]):
-            subprocess.run([*program, folder], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)

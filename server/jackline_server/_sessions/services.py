@@ -26,11 +26,13 @@ from .._store.writes import ClaimEntries, LabelSession, RenameSession, StageEntr
 from .directory import summary
 from .lifecycle import Blueprint, Lifecycle
 from .listing import NO_CONTROLS, Filter, Labels, Listing
+from .pruning import removal_if_unused
 from .routing import Routing
 from .uploads import Uploads
 
 NewId = Annotated[str, Meta(min_length=1, max_length=200, pattern=NO_CONTROLS)]
 Name = Annotated[str, Meta(max_length=200, pattern=NO_CONTROLS)]
+Age = Annotated[float, Meta(ge=0)]
 
 
 class _Options(Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
@@ -158,6 +160,13 @@ class Sessions(Service):
     async def rename(self, caller: Caller, change: PendingChange, session_id: str, name: Name) -> None:
         row = await self._lifecycle.find(caller.member, session_id)
         change.writes.append(RenameSession(row.incarnation, name))
+
+    @for_members
+    @transactional
+    async def prune(self, caller: Caller, change: PendingChange, session_id: str, older_than: Age) -> None:
+        """Removes a session, unless it has work in hand or had an entry in the last `older_than` seconds."""
+        row = await self._lifecycle.find(caller.member, session_id)
+        change.writes.append(await removal_if_unused(self._lifecycle.registry, row, older_than))
 
     @for_members
     @transactional

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from jackline_disk import publish, sync_path
+from jackline_disk.pages import wipe_whole
 from jackline_protocol._advice import explain_file_error
 
 from . import staging
@@ -34,6 +35,7 @@ def back_up(folder: Path, target: Path) -> int:
             draft = Path(name, "data")
             draft.mkdir(0o700)
             incarnations = _copy_store(source, draft / FILE_NAME)
+            wipe_whole(draft / FILE_NAME)
             for incarnation in incarnations:
                 _copy_files(folder / "sessions" / incarnation, draft / "sessions" / incarnation)
             for path in draft.rglob("*"):

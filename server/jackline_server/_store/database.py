@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from jackline_disk import publish
+from jackline_disk.pages import PAGE
 from jackline_protocol._advice import explain_file_error
 
 from .._world import new_uuid
 from .errors import CommitUnknown, Locked, StoreError
-from .schema import APPLICATION_ID, latest_version, migrate, version_of
+from .schema import APPLICATION_ID, latest_version, let_shrink, migrate, version_of
 from .sql import Columns, Job, Rows
 
 FILE_NAME = "jackline.db"
@@ -81,10 +82,14 @@ class Database:
                 if not self.path.exists():
                     _create(self.path)
                 inspect(self.path)
+                # For `erasing`. It outlives the connection, since closing it would drop the connection's locks.
+                self.descriptor = os.open(self.path, os.O_RDWR)
+                cleanup.callback(os.close, self.descriptor)
                 self._db = cleanup.enter_context(closing(_connect(self.path)))
                 cleanup.callback(self._spare_if_damaged)
                 migrate(self._db)
                 self.server_id, self.epoch, self.first_epoch = self._take_over()
+                let_shrink(self._db, self.path)
                 self._db.execute(f"PRAGMA busy_timeout = {self._lock_wait}")
             except (OSError, sqlite3.Error) as error:
                 if _is_damage(error):
@@ -109,6 +114,12 @@ class Database:
         if writes:
             outcomes += self._write(writes)
         return outcomes
+
+    def run_script(self, script: str) -> None:
+        """For a job that is outside any transaction."""
+        if self._damaged:
+            raise _damaged(self.path)
+        self._db.executescript(script)
 
     def _read(self, job: Job) -> Any:
         try:
@@ -223,6 +234,7 @@ def _connect(path: Path) -> SqliteSql:
         PRAGMA journal_mode = WAL;
         PRAGMA synchronous = FULL;
         PRAGMA fullfsync = ON;
+        PRAGMA secure_delete = ON;
         PRAGMA temp_store = MEMORY;
         PRAGMA journal_size_limit = 67108864;
         """
@@ -238,6 +250,7 @@ def _create(path: Path) -> None:
     draft.unlink(missing_ok=True)
     draft.touch(0o600)
     with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+        db.executescript(f"PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = INCREMENTAL")
         db.executescript(f"PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA application_id={APPLICATION_ID}")
         migrate(db)
     publish(draft, path)

@@ -25,6 +25,10 @@ class SessionExists(StoreError):
     pass
 
 
+class SessionInUse(StoreError):
+    """The session was not removed for its age. The message says why."""
+
+
 class LeaseLost(StoreError):
     """This node's lease is over, so it can never write again under its epoch."""
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from . import images, staging
-from .errors import SessionExists, SessionGone
+from .errors import SessionExists, SessionGone, SessionInUse
 from .sql import Columns, Sql, hold_sessions
 
 
@@ -124,9 +124,13 @@ def rename_session(db: Sql, incarnation: str, name: str, *, keep_existing: bool 
     expect_session(db.execute(f"UPDATE sessions SET name = {value} WHERE incarnation = ?", (name, incarnation)))
 
 
-def remove_session(db: Sql, incarnation: str) -> None:
-    """What does not fit in one slice is left for `staging.discard_slice`."""
-    expect_session(db.execute("DELETE FROM sessions WHERE incarnation = ?", (incarnation,)))
+def remove_session(db: Sql, incarnation: str, last_entry: int | None = None) -> None:
+    """With `last_entry`, only if the journal still ends there. `staging.discard_slice` deletes what is left."""
+    delete = "DELETE FROM sessions WHERE incarnation = ?"
+    if last_entry is None:
+        expect_session(db.execute(delete, (incarnation,)))
+    elif not db.execute(f"{delete} AND last_entry = ?", (incarnation, last_entry)).rowcount:
+        raise SessionInUse("it was used or removed just now")
     db.execute("DELETE FROM checkpoints WHERE incarnation = ?", (incarnation,))
     staging.begin(db, incarnation)
     staging.discard_slice(db, incarnation)
@@ -231,6 +235,13 @@ def stored_waits(db: Sql, first_epoch: int) -> dict[str, int | None]:
     """`waiting_since` by session id. That of an active session may be out of date, and no run of a backup goes on."""
     query = "SELECT id, waiting_since FROM sessions WHERE waiting_since IS NOT NULL AND epoch >= ?"
     return dict(iter(db.execute(query, (first_epoch,))))
+
+
+def names_workspace_of(db: Sql, fork: str) -> bool:
+    """Whether any journal has set its workspace to the one that was made for a fork, given the fork's incarnation."""
+    indexed = "type = 'config' AND body LIKE '%forks/%'"  # the condition of `configs_in_forks`, word for word
+    query = f"SELECT 1 FROM entries WHERE {indexed} AND body LIKE ? LIMIT 1"
+    return db.execute(query, (f"%forks/{fork}%",)).fetchone() is not None
 
 
 def expect_session(cursor: Any) -> None:

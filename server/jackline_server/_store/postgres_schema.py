@@ -167,6 +167,10 @@ MIGRATIONS: tuple[str, ...] = (
         PRIMARY KEY (incarnation, entry, position)
     );
     CREATE INDEX image_uses_by_hash ON image_uses (hash);
+
+    DROP INDEX receipts_by_session;
+    CREATE INDEX receipts_by_session ON receipts (incarnation) WHERE incarnation IS NOT NULL;
+    CREATE INDEX configs_in_forks ON entries (incarnation) WHERE type = 'config' AND body LIKE '%forks/%';
     """,
 )
 

@@ -13,6 +13,9 @@ from .sql import SLICE_BYTES, SLICE_ROWS, Columns, Sql, hold_sessions
 # started: an external method is under way, or was when its epoch ended. unknown: it failed before it knew.
 State = Literal["started", "committed", "erased", "unknown", "fenced"]
 
+# A version and 64 bits, which are compared only under one key. A store of version 1 has longer ones that begin alike.
+FINGERPRINT_LENGTH = 18
+
 
 class Ticket(NamedTuple):
     """One attempt at one key."""
@@ -58,6 +61,9 @@ _TAKE = (
     " (SELECT 1 FROM fences WHERE principal = given.principal AND key = given.key AND attempt = given.attempt)"
     " ON CONFLICT (principal, key) DO NOTHING"
 )
+_KEPT: Columns = {**dict.fromkeys(("principal", "key", "attempt", "fingerprint"), "text"), "epoch": "bigint"}
+# Without its incarnation, an erased receipt is not in the next slice's way.
+_KEEP = f"INSERT INTO receipts ({', '.join(_KEPT)}, state) SELECT *, 'erased' FROM given"
 
 
 def look_up(db: Sql, ticket: Ticket) -> Receipt | None:
@@ -65,7 +71,7 @@ def look_up(db: Sql, ticket: Ticket) -> Receipt | None:
     row = db.execute(_LOOK_UP, (*ticket, *ticket[:2])).fetchone()
     if row is None:
         return None
-    receipt, removed = Receipt(*row[:-2]), row[-2]
+    receipt, removed = Receipt(row[0], row[1][:FINGERPRINT_LENGTH], *row[2:-2]), row[-2]
     return receipt._replace(state="erased", result=None) if removed else receipt  # `erase` may not have got to it
 
 
@@ -112,17 +118,16 @@ def fence(db: Sql, ticket: Ticket) -> Receipt:
 def erase(db: Sql, incarnation: str) -> bool:
     """Erase a slice of a removed session's results. Returns whether there were any."""
     some = "FROM receipts WHERE incarnation = ? AND state = 'committed' LIMIT ?"
-    query = f"SELECT principal, key, coalesce(length(result), 0) {some}"
-    keys, room = [], SLICE_BYTES
-    for principal, key, size in list(db.execute(query, (incarnation, SLICE_ROWS // 5))):  # each is on a page of its own
+    query = f"SELECT principal, key, attempt, fingerprint, epoch, coalesce(length(result), 0) {some}"
+    kept, room = [], SLICE_BYTES
+    for *row, size in list(db.execute(query, (incarnation, SLICE_ROWS // 5))):  # each is on a page of its own
         if room > 0:
-            keys.append((principal, key))
+            kept.append(row)
             room -= size
-    # Without its incarnation, a receipt is not in the next slice's way.
-    db.executemany(
-        "UPDATE receipts SET state = 'erased', result = NULL, incarnation = NULL WHERE principal = ? AND key = ?", keys
-    )
-    return bool(keys)
+    # Written anew, because a row that shrank in place would keep its page nearly empty for ever.
+    db.executemany("DELETE FROM receipts WHERE principal = ? AND key = ?", [row[:2] for row in kept])
+    db.execute_over(_KEPT, kept, _KEEP)
+    return bool(kept)
 
 
 def _name_of(ticket: Ticket) -> tuple[str, ...]:

@@ -1,6 +1,12 @@
 """The store's tables, and the steps that bring an older store up to them."""
 
+import logging
+import shutil
 import sqlite3
+from contextlib import suppress
+from pathlib import Path
+
+log = logging.getLogger("jackline")
 
 APPLICATION_ID = int.from_bytes(b"JKLN")
 
@@ -133,6 +139,10 @@ MIGRATIONS = (
         PRIMARY KEY (incarnation, entry, position)
     ) WITHOUT ROWID;
     CREATE INDEX image_uses_by_hash ON image_uses (hash);
+
+    DROP INDEX receipts_by_session;
+    CREATE INDEX receipts_by_session ON receipts (incarnation) WHERE incarnation IS NOT NULL;
+    CREATE INDEX configs_in_forks ON entries (incarnation) WHERE type = 'config' AND body LIKE '%forks/%';
     """,
 )
 
@@ -152,3 +162,30 @@ def migrate(db: sqlite3.Connection) -> None:
             db.executescript(f"BEGIN IMMEDIATE; {MIGRATIONS[version]}; PRAGMA user_version = {version + 1}; COMMIT")
         finally:
             db.rollback()
+
+
+def let_shrink(db: sqlite3.Connection, path: Path) -> None:
+    """Rewrite a file that was made without `auto_vacuum`. It is one commit, so a failure leaves the file as it was."""
+    if db.execute("PRAGMA auto_vacuum").fetchone()[0]:
+        return
+    pages, free, size = (
+        db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
+    )
+    needed = 2 * (pages - free) * size  # a temporary copy, and the log
+    problem = f"it needs {needed // 2**20 + 1:,} MiB of free space"
+    if shutil.disk_usage(path).free > needed:
+        log.info("rewriting the store once, so that it can give back the space of removed sessions")
+        try:
+            db.executescript("PRAGMA temp_store = FILE; PRAGMA auto_vacuum = INCREMENTAL; VACUUM")
+            return
+        except sqlite3.OperationalError as error:
+            problem = str(error)
+        finally:
+            db.execute("PRAGMA temp_store = MEMORY")
+            with suppress(sqlite3.OperationalError):
+                db.executescript("PRAGMA wal_checkpoint(TRUNCATE)")  # gives back the log's space
+    log.warning(
+        "the store cannot be rewritten (%s). Until that works at a later start, it does not shrink, and may keep "
+        "pieces of removed sessions",
+        problem,
+    )

@@ -77,6 +77,13 @@ def with_remains(db: Sql, incarnations: Sequence[str]) -> list[str]:
     return [incarnation for (incarnation,) in db.execute(query, incarnations)]
 
 
+def claimed(db: Sql, incarnations: Sequence[str]) -> set[str]:
+    """Those of the incarnations that have a session."""
+    return {
+        name for (name,) in db.execute(f"SELECT incarnation FROM sessions WHERE {_among(incarnations)}", incarnations)
+    }
+
+
 def forget(db: Sql, incarnations: Sequence[str]) -> None:
     """Take discarded incarnations out of `removed`, unless an import has staged more since."""
     db.lock(*(("upload", incarnation) for incarnation in incarnations))

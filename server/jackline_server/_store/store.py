@@ -3,7 +3,7 @@
 import copy
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
@@ -83,6 +83,10 @@ class Store:
         self._failing = False
         self._followers: dict[type, list[Callable[[Any], None]]] = {}
 
+    @property
+    def backend(self) -> Backend:
+        return self._database
+
     def follow(self, kind: type[W], follower: Callable[[W], None]) -> None:
         """Call `follower` with each write of this kind once it is committed, before the writer's task goes on."""
         self._followers.setdefault(kind, []).append(follower)
@@ -127,11 +131,18 @@ class Store:
 
     async def write_slice(self, job: Callable[[Sql], T]) -> T:
         """Write one repeatable step of a long job. All long jobs take turns, and give way to ordinary ones."""
+        return await self._slice(self.write_repeatable, job)
+
+    async def tidy_slice(self, job: Callable[[Sql], T]) -> T:
+        """As `write_slice`, for a step that changes no row and cannot run inside a transaction."""
+        return await self._slice(self.read, job)
+
+    async def _slice(self, submit: Callable[[Callable[[Sql], T]], Awaitable[T]], job: Callable[[Sql], T]) -> T:
         async with self._slicing:
             await self._give_way()
             usual = sharer.set(self._slicing)
             try:
-                return await self.write_repeatable(job)
+                return await submit(job)
             finally:
                 sharer.reset(usual)
                 self._slice_ended, self._slice_took = trio.current_time(), min(self._batch_took, _LONGEST_SLICE)

@@ -41,6 +41,7 @@ class RemoveSession(NamedTuple):
 
     row: SessionRow
     listed: int  # how many of the latest sessions the directory shows
+    if_unchanged: bool = False  # only if the journal still ends where `row` says
     last_listed: SessionRow | None = None  # filled in by the commit: the session that moves up into a full directory
 
 
@@ -147,12 +148,12 @@ def _apply(write: Write, epoch: int, db: Sql) -> Write:
             journal.rename_session(db, incarnation, name, keep_existing=keep_existing)
         case LabelSession():
             labels.replace(db, *write)
-        case RemoveSession(row, listed):
-            journal.remove_session(db, row.incarnation)
+        case RemoveSession(row, listed, if_unchanged):
+            journal.remove_session(db, row.incarnation, row.last_entry if if_unchanged else None)
             labels.remove(db, row.incarnation)
             tokens.remove_of_session(db, row.incarnation)
             accounts.forget_session(db, row.incarnation)
-            return RemoveSession(row, listed, *journal.latest_sessions(db, 1, offset=listed - 1))
+            return RemoveSession(row, listed, if_unchanged, *journal.latest_sessions(db, 1, offset=listed - 1))
         case CopyEntries(source, incarnation, after, through):
             staging.copy(db, source, incarnation, epoch, after, through)
         case StageEntries(incarnation, entries):
