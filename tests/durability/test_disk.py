@@ -12,7 +12,7 @@ import trio
 import jackline
 from jackline_protocol._services import PROBE
 from jackline_server import StartError
-from jackline_server._sessions import registry
+from jackline_server._sessions import Sweeper
 from jackline_server._store import database
 from tests.support.servers import ServerProcess, running_server
 
@@ -145,7 +145,7 @@ async def test_damage_in_a_store_too_large_to_check_is_named_when_it_is_read(fol
 
 async def test_the_folder_of_a_removed_session_goes_after_a_crash(folder, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(registry.Registry, "_remove_folder", lambda *_: trio.sleep_forever())
+        patch.setattr(Sweeper, "_delete_folders", lambda *_: trio.sleep_forever())
         async with running_server(folder) as server, jackline.connect(server.url) as client:
             for name in ("kept", "removed"):
                 await client.create_session(name)

@@ -69,6 +69,7 @@ ON_SERVER = [
     (SESSIONS, "label", [OTHER, {}], "O ?M"),
     (SESSIONS, "rename", [MINE, "name"], "OM"),
     (SESSIONS, "rename", ["@bob/last", "name"], "O ?M"),
+    (SESSIONS, "prune", ["missing", 3600], "?OM"),
     (SESSIONS, "import", [{"entries": []}], "OM"),
     (SESSIONS, "fork", [{"sessionId": MINE}], "OM"),
     (SESSIONS, "fork", [{"sessionId": "@bob/last"}], "O ?M"),
