@@ -10,10 +10,10 @@ class NodeWriter(Writer):
     def __init__(self, name, cluster, random, requests, *, patient):
         """A patient writer waits for a stopped node, which finds its requests on waking. The others go elsewhere."""
         super().__init__(name, cluster, random, requests)
-        self._heartbeat = 15 if patient else 0.4
+        self._heartbeat = 15 if patient else cluster.lease / 4
 
     def _connect(self):
-        return jackline.connect(self._server.url, reconnect_timeout=0.5, heartbeat=self._heartbeat)
+        return jackline.connect(self._server.url, reconnect_timeout=self._server.lease / 3, heartbeat=self._heartbeat)
 
     async def _work(self):
         try:

@@ -13,6 +13,7 @@ from jackline_server._hosting.change_runner import ChangeRunner
 from jackline_server._store import CommitUnknown, Database, LeaseLost, StoreError, receipts
 from jackline_server._store.move import move
 from tests.store_contract.jobs import DONE, TICKET, read, take, write
+from tests.support.postgres import Postgres
 from tests.support.replication import Pair, ask, pgbouncer, wait_for
 from tests.support.servers import running_server
 from tests.support.wire import open_wire
@@ -108,6 +109,18 @@ def test_a_promotion_that_is_not_proved_whole_gives_a_new_id_once(pair, join, fo
     assert before.server_id != after.server_id == join(data=data).server_id
     assert after.first_epoch == after.epoch
     assert read(after, receipts.look_up, TICKET) == DONE
+
+
+def test_promoting_another_standby_than_the_synchronous_one_gives_a_new_id(pair, join):
+    pair.set_synchronous()
+    before = join()
+    pair.cut_off_standby()
+    with Postgres(standby_of=pair.primary):
+        write(before, take, TICKET, DONE)
+        fail_over(pair)
+    after = join()
+    assert read(after, receipts.look_up, TICKET) is None
+    assert after.server_id != before.server_id
 
 
 def test_a_mark_is_synced_while_commits_wait_for_a_standby_and_when_they_cease_to(pair, join, monkeypatch):
