@@ -19,6 +19,7 @@ from ._context import ClientContext, TokenSource
 from ._errors import Closed, ConnectError, OutcomeUnknown, ServerError, SessionRemoved, parse_result
 from ._handles import Handles
 from ._listing import PAGE, Lists, SessionPage, Status, filters, read_all
+from ._misuse import only_with_async
 from ._outbox import Outbox
 from ._records import Access, ConnectionState, Evidence, Receipt, SessionInfo, UnknownRequest
 from ._session import Session, just_created
@@ -29,6 +30,7 @@ from ._unknown import UnknownRequests
 from ._watch import Watch
 
 
+@only_with_async
 @asynccontextmanager
 async def connect(
     address: Address,

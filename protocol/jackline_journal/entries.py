@@ -95,6 +95,7 @@ class Queued(Entry, kw_only=True, tag="queued"):
     images: list[Image] = []
     output_schema: dict[str, Any] | None = None
     labels: dict[str, str] = {}
+    has_environment: bool = False
 
 
 class Dropped(Entry, kw_only=True, tag="dropped"):
@@ -109,6 +110,7 @@ class RunStart(Entry, kw_only=True, tag="run_start"):
     instructions: str = ""  # for a compaction
     undoes: str | None = None  # the id of the run whose changes to files an undo takes back
     output_schema: dict[str, Any] | None = None  # the JSON Schema of the run's typed result, if it is to have one
+    has_environment: bool = False  # its caller lent it an environment, which is never stored
 
 
 class Preamble(Entry, kw_only=True, tag="preamble"):

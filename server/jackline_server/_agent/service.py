@@ -22,6 +22,7 @@ from .._hosting import (
     Caller,
     Change,
     HostedSession,
+    PendingChange,
     Service,
     ServiceError,
     Session,
@@ -36,6 +37,7 @@ from .decisions import approvals, client_calls, recovery, stops
 from .decisions.inputs import admission
 from .engines.turn import Engine
 from .loop import capture
+from .run.loans import Loan
 from .run.work import Work
 from .runner import Runner
 from .runtime import Runtime
@@ -117,7 +119,10 @@ class Agent(Service):
 
     @for_members(guests=True)
     @transactional
-    async def prompt(self, caller: Caller, change: Change, prompt: Prompt) -> dict[str, str]:
+    async def prompt(self, caller: Caller, change: Change, prompt: Prompt, loan: Loan | None = None) -> dict[str, str]:
+        """`loan` is the environment of the run's commands. It is never stored, and a repeat may give another."""
+        if loan is not None and not self._takes(loan, caller):
+            loan = None
         if prompt.output_schema is not None:
             await self._runtime.check_output(prompt.output_schema, caller.identity)
         self._check_input(prompt.text, prompt.images)
@@ -125,7 +130,25 @@ class Agent(Service):
             self._session.suggest_name(change, name)
         if prompt.replaces is not None:
             change.append(await self._rewind_before(prompt.replaces))
-        return self._add_run(change, "prompt", prompt)
+        return self._add_run(change, "prompt", prompt, loan)
+
+    @read
+    def lend(self, caller: Caller, run_id: str, loan: Loan) -> None:
+        """Give a run the environment of its prompt again, if this server does not have it."""
+        if self._takes(loan, caller):
+            self._work.loans.renew(run_id, loan)
+
+    def _takes(self, loan: Loan, caller: Caller) -> bool:
+        """A member's session takes none, since its owner could read it."""
+        if caller.grant is None or caller.grant.role != "operator" or caller.grant.session_id is not None:
+            raise ServiceError("forbidden", "only an operator of the whole server may lend an environment")
+        loan.check()
+        return self._work.member is None
+
+    def _guard_loan(self, change: Change, run_id: str | None) -> None:
+        """A member whose words reach a run could have it print its environment."""
+        if run_id is not None and isinstance(change, PendingChange) and change.by_member:
+            self._work.loans.revoke(run_id)
 
     @for_members
     @transactional
@@ -145,6 +168,7 @@ class Agent(Service):
         if target.kind != "prompt":
             raise invalid(f"{'an undo' if target.kind == 'undo' else 'a compaction'} cannot be steered")
         self._check_room()
+        self._guard_loan(change, run_id)
         input_id = new_id(8)
         change.append(
             e.Queued(run_id=run_id, input_id=input_id, kind="steer", text=steering.text, images=steering.images)
@@ -190,6 +214,7 @@ class Agent(Service):
             text = approvals.text_of(question, answering.decision, answering.text)
         except ValueError as error:
             raise invalid(str(error)) from None
+        self._guard_loan(change, question.run_id)
         change.append(approvals.answer(question, answering.decision, text, by=access.principal))
 
     @for_members
@@ -285,6 +310,8 @@ class Agent(Service):
         await self._view.open(state, self.settings, self._runtime.known_window(self.settings))
         self._is_open = True
         self._summarise()
+        if state.busy and not (state.run is not None and state.run.waits):
+            self._work.loans.expect_renewals()
         self._runner.wake(recovering=state.run is not None)
 
     def on_entries(self, entries: Sequence[dict[str, Any]]) -> None:
@@ -294,6 +321,7 @@ class Agent(Service):
         if self._is_open and not all(type(entry) is e.Draft for entry in own):  # a draft only matters after a crash
             self._summarise()
             self._work.desk.follow(self._state.run)
+            self._work.loans.follow()
             self._work.journal.follow(own)
             self._work.clock.notice_change()
             self._runner.wake()
@@ -322,7 +350,9 @@ class Agent(Service):
         tokens_after = (await self._work.journal.context()).estimate_rewound(message.id)
         return e.Rewind(to=message.id, text=_REWOUND, tokens_after=tokens_after)
 
-    def _add_run(self, change: Change, kind: Literal["prompt", "compact"], prompt: Prompt) -> dict[str, str]:
+    def _add_run(
+        self, change: Change, kind: Literal["prompt", "compact"], prompt: Prompt, loan: Loan | None = None
+    ) -> dict[str, str]:
         if self._engine is None:
             self._runtime.provider(self.settings)
         self._check_room()
@@ -335,7 +365,10 @@ class Agent(Service):
             images=prompt.images,
             output_schema=prompt.output_schema,
             labels=prompt.labels,
+            has_environment=loan is not None,
         )
+        if loan is not None:
+            self._work.loans.offer(run_id, loan)
         for entry in [queued] if self._state.busy else admission(queued):
             change.append(entry)
         return {"runId": run_id}

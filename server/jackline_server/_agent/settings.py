@@ -50,6 +50,7 @@ class AgentSettings(Limits, kw_only=True, frozen=True):
     sandbox_max_memory_bytes: Annotated[int, Meta(ge=32 * MIB), about("Memory of a run's confined commands.")] = (
         4096 * MIB
     )
+    share_environment: Annotated[bool, about("Give the server's variables to runs whose caller lent none.")] = True
     ask_human: Annotated[bool, about("Let the model stop to ask a person a question.")] = True
     instructions: Annotated[_Instructions | None, about("The model's system prompt, in place of the coding one.")] = (
         None

@@ -11,7 +11,7 @@ from .dispatcher import Dispatcher, ticket_for
 from .errors import ServiceError, not_found, over_limit
 from .frame_memory import FREE_OF_CHARGE
 from .host import Host
-from .invocation import Invocation
+from .invocation import Invocation, Unrecorded
 from .limits import MIB, Count, Dollars, Limits, Seconds, about
 from .members import Access, fresh_result, methods_of
 from .notifier import Notifier

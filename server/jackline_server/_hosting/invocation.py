@@ -6,12 +6,17 @@ from typing import Any, Protocol
 
 import msgspec
 
+from jackline_protocol._messages import Strict
 from jackline_protocol._services import Call
 
 from .._store.receipts import FINGERPRINT_LENGTH
 from .members import Access, DenseResult, Hosted, Injected, Method
 from .permissions import Grant, check
 from .session import HostedSession
+
+
+class Unrecorded(Strict):
+    """An argument of which a receipt keeps nothing, not even a digest. A repeat may therefore give another."""
 
 
 class _Caller(Protocol):
@@ -55,7 +60,8 @@ class Invocation:
     def fingerprint(self) -> str:
         """What makes two requests the same operation. The order of a map's keys does not count."""
         call = self._call
-        parts = [None if self.session is None else self.session.incarnation, call.service_id, call.member, call.args]
+        args = [raw for raw, arg in zip(call.args, self._arguments, strict=False) if not isinstance(arg, Unrecorded)]
+        parts = [None if self.session is None else self.session.incarnation, call.service_id, call.member, args]
         return ("1:" + hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest())[:FINGERPRINT_LENGTH]
 
     def _start(self, change: Injected | None) -> Any:

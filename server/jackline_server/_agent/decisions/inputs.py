@@ -10,5 +10,5 @@ def admission(queued: e.Queued) -> list[e.Entry]:
     message = e.User(
         run_id=queued.run_id, input_id=queued.input_id, text=queued.text, images=queued.images, labels=queued.labels
     )
-    start = e.RunStart(run_id=queued.run_id, output_schema=queued.output_schema)
+    start = e.RunStart(run_id=queued.run_id, output_schema=queued.output_schema, has_environment=queued.has_environment)
     return [message] if queued.kind == "steer" else [start, message]

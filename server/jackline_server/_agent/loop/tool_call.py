@@ -62,6 +62,7 @@ class Execution:
             run_nursery=run_nursery,
             process_mark=f"{work.runtime.mark}:{call.key}",
             max_output_bytes=work.settings.max_tool_output_bytes,
+            environment=work.loans.environment,
         )
         self.reach = approvals.Reach(self.tool.sandbox_level(self._context, arguments), self.tool.changes_only_files)
 

@@ -17,6 +17,7 @@ from ..transcript.live import Live
 from .clock import RunClock
 from .desk import Desk
 from .journal import RunJournal
+from .loans import Loans
 
 
 class Work:
@@ -31,6 +32,7 @@ class Work:
         self.journal = RunJournal(session, state)
         self.clock = RunClock(state, lambda: self.settings)
         self.desk = Desk()
+        self.loans = Loans(state, self.journal, shares=runtime.settings.share_environment)
         self.checkpointed_workspace: Path | None = None  # the one that the session's folder is known to name
         self.checkpoint_problem: str | None = None  # the code of the failure that a notice has told of
         self._toolbox: tuple[tuple[object, ...], Toolbox] | None = None  # with what it was made from
@@ -86,7 +88,8 @@ class Work:
         """A run that `may_doze` could be taken up again from its journal, so it need not stay in memory."""
         asked, timeout = self.run.question, self.settings.question_timeout
         if asked is None or asked.kind != "approval" or timeout is None:
-            await self.clock.wait(HostedSession.of(self.session).doze if may_doze else None, math.inf)
+            dozes = may_doze and not self.loans.any_held  # which would go with the session's memory
+            await self.clock.wait(HostedSession.of(self.session).doze if dozes else None, math.inf)
         elif (left := timeout - (now_ms() - asked.time) / 1000) > 0 or self.run.aborting:
             await self.clock.wait(None, max(left, 0.001))
         else:

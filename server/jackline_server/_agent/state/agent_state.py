@@ -65,6 +65,7 @@ class RunState(Struct):
     instructions: str
     output_schema: dict[str, Any] | None = None
     undoes: str | None = None
+    has_environment: bool = False
     has_output: bool = False  # the model has given a valid typed result since the last message
     output: Any = None
     missed_outputs: int = 0  # answers that should have given it, and did not
@@ -186,7 +187,12 @@ class AgentState(Struct):
             case e.RunStart() if entry.run_id:
                 self._dequeue(entry.run_id)
                 self.run = RunState(
-                    entry.run_id or "", entry.kind, entry.instructions, entry.output_schema, entry.undoes
+                    entry.run_id or "",
+                    entry.kind,
+                    entry.instructions,
+                    entry.output_schema,
+                    entry.undoes,
+                    entry.has_environment,
                 )
             case e.User():
                 self._dequeue(entry.input_id)

@@ -14,6 +14,7 @@ from jackline_protocol._functions import ToolResult as ToolResult
 from jackline_protocol._functions import Verification as Verification
 
 from .output import EXCERPT_BYTES, Output
+from .processes import Environment, servers_environment
 from .workspace import Workspace
 
 ArgumentsT = TypeVar("ArgumentsT")
@@ -34,6 +35,7 @@ class CallContext:
     run_nursery: trio.Nursery  # cancelled when the run ends: owns what outlives the call
     process_mark: str  # put in the environment of the processes that the call starts, so that they can be found
     max_output_bytes: int = EXCERPT_BYTES  # a longer result reaches the model as an excerpt
+    environment: Callable[[], Awaitable[Environment]] = servers_environment
     approved: str | None = None  # if a person allowed the call: the preview's basis, or its text if it had none
 
 

@@ -10,6 +10,7 @@ from .shell import Shell, end_shells
 
 _DEFAULT_TIMEOUT = 120
 _MAX_TIMEOUT = 3600
+_WITHOUT_LOAN = "\n[It ran without the variables of the user's shell, which the server no longer has.]"
 _TIMEOUT_HELP = f"Seconds to allow: {_DEFAULT_TIMEOUT} unless given, {_MAX_TIMEOUT} at most."
 
 
@@ -35,8 +36,10 @@ class Bash(Tool[BashArguments]):
         return checked(arguments.command)
 
     async def run(self, context: CallContext, arguments: BashArguments) -> ToolResult:
-        shell = await Shell.start(checked(arguments.command), context.workspace, context.process_mark)
-        return await self._attend(shell, context, arguments)
+        command, environment = checked(arguments.command), await context.environment()
+        shell = await Shell.start(command, context.workspace, context.process_mark, environment.variables)
+        result = await self._attend(shell, context, arguments)
+        return ToolResult(result.text + _WITHOUT_LOAN * environment.is_lost, is_error=result.is_error)
 
     async def _attend(self, shell: Shell, context: CallContext, arguments: BashArguments) -> ToolResult:
         try:

@@ -11,7 +11,7 @@ import resource
 import shutil
 import stat
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -75,12 +75,12 @@ class Launch:
         """Its input must be a pipe that the server holds open, and it must lead a process group."""
         return ["/bin/bash", "--norc", "-pc", _LIFELINE, "sandbox", *self.bare_command(inner)]
 
-    def environment(self) -> dict[str, str]:
-        """Of the server's own, only the language, the time zone and the part of PATH that can be seen inside."""
-        folders = [*os.environ.get("PATH", "").split(":"), *SYSTEM_PATH.split(":")]
+    def environment(self, variables: Mapping[str, str] = os.environ) -> dict[str, str]:
+        """Of `variables`, only the language, the time zone and the part of PATH that can be seen inside."""
+        folders = [*variables.get("PATH", "").split(":"), *SYSTEM_PATH.split(":")]
         seen = (each for each in dict.fromkeys(folders) if self.rules.access(Path(each)) is not Reach.NONE)
         own = {"PATH": ":".join(seen), "HOME": str(_TMP), "USER": "agent", "LOGNAME": "agent", "SHELL": "/bin/bash"}
-        return unattended({name: value for name, value in os.environ.items() if _PASSED_ON.fullmatch(name)} | own)
+        return unattended({name: value for name, value in variables.items() if _PASSED_ON.fullmatch(name)} | own)
 
     def ulimit(self) -> str:
         """The shell's command that sets the kernel's own limits. Root is exempt from the one on processes."""

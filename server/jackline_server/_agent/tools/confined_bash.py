@@ -45,13 +45,13 @@ class ConfinedBash(Bash):
     async def run(self, context: CallContext, arguments: BashArguments) -> ToolResult:
         command, confinement = checked(arguments.command), _confinement(context)
         network = self.sandbox_level(context, arguments) == "network"
-        threads = context.workspace.share_of(FILE_THREADS)
+        threads, variables = context.workspace.share_of(FILE_THREADS), (await context.environment()).variables
         try:
             launch = await threads.on_thread(lambda: Launch(confinement, network=network))
         except OSError as error:
             raise ToolError(printable(f"the sandbox could not be set up, so nothing was run: {error}")) from None
         with closing(launch):
-            shell = await Shell.start_confined(command, context.workspace, context.process_mark, launch)
+            shell = await Shell.start_confined(command, context.workspace, context.process_mark, launch, variables)
         gauge = shell.meter
         self._meter(shell, context)
         try:

@@ -9,7 +9,7 @@ through the leader of its session.
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any, NamedTuple
@@ -59,11 +59,33 @@ def unattended(environment: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in environment.items() if not _ATTENDED_NAME.fullmatch(name)} | _UNATTENDED
 
 
-def command_environment() -> dict[str, str]:
-    """Returns the environment that commands get: the server's, less its secrets."""
+def ordinary(variables: Mapping[str, str]) -> dict[str, str]:
+    """Returns only those that say who and where the user is, such as HOME and PATH."""
+    return {name: value for name, value in variables.items() if _ORDINARY.fullmatch(name)}
+
+
+def vendor_variables() -> dict[str, str]:
+    """Returns the server's keys and addresses for models."""
+    return {name: value for name, value in os.environ.items() if re.match(f"({_VENDORS})_", name)}
+
+
+class Environment(NamedTuple):
+    """What a run's processes start from."""
+
+    variables: Mapping[str, str]
+    is_lent: bool = False  # by the run's caller
+    is_lost: bool = False  # the caller lent others, which the server no longer has
+
+
+async def servers_environment() -> Environment:
+    return Environment(os.environ)
+
+
+def command_environment(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """Returns the environment that commands get: these variables, less the secrets of models and servers."""
     harmless = {
         name: value
-        for name, value in os.environ.items()
+        for name, value in variables.items()
         if name not in _withheld and not _SECRET_NAME.fullmatch(name) and not _DATABASE_URL.match(value)
     }
     return unattended(harmless)

@@ -8,7 +8,7 @@ when the command does, even if a background process keeps the output open.
 import errno
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE
 from typing import Any, cast
@@ -61,13 +61,17 @@ class Shell:
         self._draining = trio.CancelScope(shield=True)
 
     @classmethod
-    async def start(cls, command: str, workspace: Workspace, mark: str) -> "Shell":
-        program = workspace.program(_RUN_KEEPER, mark, command_environment() | _scripts(_UNCONFINED_KEEPER, command))
+    async def start(cls, command: str, workspace: Workspace, mark: str, variables: Mapping[str, str]) -> "Shell":
+        environment = command_environment(variables) | _scripts(_UNCONFINED_KEEPER, command)
+        program = workspace.program(_RUN_KEEPER, mark, environment)
         return await cls._start(program, workspace, mark, stdin=DEVNULL)
 
     @classmethod
-    async def start_confined(cls, command: str, workspace: Workspace, mark: str, launch: Launch) -> "Shell":
-        environment = launch.environment() | _scripts(f"{launch.ulimit()} || exit; {_CONFINED_KEEPER}", command)
+    async def start_confined(
+        cls, command: str, workspace: Workspace, mark: str, launch: Launch, variables: Mapping[str, str]
+    ) -> "Shell":
+        keeper = f"{launch.ulimit()} || exit; {_CONFINED_KEEPER}"
+        environment = launch.environment(variables) | _scripts(keeper, command)
         program = Program.marked(launch.command(_RUN_KEEPER), "/", environment, mark)
         return await cls._start(program, workspace, mark, stdin=PIPE, pass_fds=launch.descriptors)
 

@@ -2,11 +2,12 @@
 
 import math
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ import trio
 
 from jackline_journal.entries import StopReason
 
+from ...tools.processes import vendor_variables
 from ...tools.workspace import Workspace
 from ..turn import EngineError, Turn
 from .link import AgentLink, Refused, RpcMessage
@@ -35,6 +37,10 @@ _STOPS: dict[str, StopReason] = {
 }
 
 
+# A shell changes the last four as it goes, which is no reason to start the agent again.
+_NOT_PASSED = re.compile(r"JACKLINE_.*|_|PWD|OLDPWD|SHLVL")
+
+
 class _Capabilities(msgspec.Struct, rename="camel"):
     load_session: bool | None = None
     prompt_capabilities: dict[str, Any] | None = None
@@ -45,6 +51,7 @@ class _Capabilities(msgspec.Struct, rename="camel"):
 class _RunningAgent:
     link: AgentLink
     place: list[str]  # the session and workspace that it serves
+    environment: dict[str, str] = field(repr=False)
     session_id: str = ""
     takes_images: bool = False
     in_order: bool = False  # no request or half-written message is outstanding
@@ -67,14 +74,16 @@ class AcpEngine:
         self._idle: dict[str, _RunningAgent] = {}  # the longest idle first
 
     async def __call__(self, turn: Turn) -> StopReason:
+        environment = await _environment(turn)
         agent = self._idle.pop(turn.session_id, None)
         try:
-            if agent is not None and not _still_serves(agent, turn):
+            if agent is not None and not (_still_serves(agent, turn) and agent.environment == environment):
                 await agent.link.aclose()
                 agent = None
             if agent is None:
-                link = await AgentLink.start(self._command, Workspace(turn.workspace, turn.folder), self._server_mark())
-                agent = _RunningAgent(link, _place(turn))
+                workspace = Workspace(turn.workspace, turn.folder)
+                link = await AgentLink.start(self._command, workspace, self._server_mark(), environment)
+                agent = _RunningAgent(link, _place(turn), environment)
                 with trio.fail_after(_START_PATIENCE):
                     await _open(agent, turn)
             return await _prompt(agent, turn)
@@ -98,6 +107,13 @@ class AcpEngine:
         async with trio.open_nursery() as nursery:
             while self._idle:
                 nursery.start_soon(self._idle.popitem()[1].link.aclose)
+
+
+async def _environment(turn: Turn) -> dict[str, str]:
+    """With the keys for models, which an agent needs as the built-in one does."""
+    found = await turn._work.loans.environment()  # noqa: SLF001
+    variables = found.variables if found.is_lent else vendor_variables() | dict(found.variables)
+    return {name: value for name, value in variables.items() if not _NOT_PASSED.fullmatch(name)}
 
 
 def _place(turn: Turn) -> list[str]:

@@ -1,7 +1,6 @@
 """An agent's process, and JSON-RPC over its stdio. It is read only during a turn, so an idle one needs no task."""
 
 import json
-import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -60,10 +59,11 @@ class AgentLink:
         self._last_id = 0
 
     @classmethod
-    async def start(cls, command: list[str], workspace: Workspace, server_mark: str) -> "AgentLink":
+    async def start(
+        cls, command: list[str], workspace: Workspace, server_mark: str, environment: dict[str, str]
+    ) -> "AgentLink":
         log = workspace.output_folder / "stderr.log"
         mark = f"{server_mark}:agent-{secrets.token_hex(6)}"
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("JACKLINE_")}
         try:
             log.parent.mkdir(parents=True, exist_ok=True)
             with log.open("wb") as stderr:
