@@ -42,6 +42,7 @@ class _Link(socketserver.BaseRequestHandler):
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while chunk := source.recv(65536):
+                self.server.flowing.wait()
                 if not getattr(self, fault):
                     sink.sendall(chunk)
         self.cut()
@@ -59,6 +60,8 @@ class TcpRelay(socketserver.ThreadingTCPServer):
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _Link)
         self.target, self.links, self.is_up = target, [], True
+        self.flowing = threading.Event()
+        self.flowing.set()
         self.origin = f"http://127.0.0.1:{self.server_address[1]}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
@@ -66,6 +69,15 @@ class TcpRelay(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.down()
         self.server_close()
+
+    @contextmanager
+    def frozen(self):
+        """Like a server that is suspended: all bytes wait, and then arrive together."""
+        self.flowing.clear()
+        try:
+            yield
+        finally:
+            self.flowing.set()
 
     def lose(self, what):
         """The open links drop all "requests" or all "replies". New links work."""

@@ -3,6 +3,7 @@
 import tempfile
 import time
 
+import jackline.events
 import jackline.sync
 from jackline_testing import ServerThread
 from tests.support.network import free_port, token_for
@@ -29,7 +30,8 @@ class Site:
         self.server = self._stack.enter_context(server)
         self.socket = socket
         self.tokens = {role: token_for(socket, role=role) for role in ("operator", "viewer")}
-        return self._stack.enter_context(jackline.sync.connect(socket)).create_session()
+        self.client = self._stack.enter_context(jackline.sync.connect(socket))
+        return self.client.create_session()
 
 
 def box(page):
@@ -46,8 +48,22 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def choose(page, item):
+    press(page, "Session menu")
+    press(page, item)
+
+
+def entries(session, kind):
+    return [entry for entry in session.history(whole=True).entries if entry["type"] == kind]
+
+
+def until_waiting(run):
+    next(event for event in run.events() if isinstance(event, jackline.events.Question))
+    return run
+
+
 def prompts(session):
-    return [entry["text"] for entry in session.history().entries if entry["type"] == "user"]
+    return [entry["text"] for entry in entries(session, "user")]
 
 
 def until_stored(session):

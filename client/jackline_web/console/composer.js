@@ -1,98 +1,186 @@
 // The box in which a person writes. Its draft is stored at every keystroke.
 
-import { button, h, setText } from "./dom.js";
+import { readImage, thumbnail } from "./attachments.js";
+import { button, fill, h, setText } from "./dom.js";
+import { iconButton } from "./icons.js";
 
+/** @import {Aim} from "./outgoing.js" */
 /** @import {Shelf} from "./shelf.js" */
-/** @import {State} from "./types.js" */
+/** @import {Draft, Image, State} from "./types.js" */
 
-const NO_ROOM = "This browser has no room to keep the message. Shorten it, or clear this site's data.";
+export const NO_ROOM = "This browser has no room to keep the message. Shorten it, remove an image, or clear this site's data.";
+const MODES = {
+  prompt: { action: "Send", placeholder: "Write a message…", keys: "" },
+  steer: { action: "Steer", placeholder: "Steer this run…", keys: "Enter steers · Alt+Enter queues · Esc stops" },
+  reply: { action: "Reply", placeholder: "Reply to the model…", keys: "Enter replies · Shift+Enter for a new line" },
+};
 
 export class Composer {
   #box = h("textarea", { rows: "1", "aria-label": "Message" });
+  #tray = h("div", { class: "tray" });
+  #problem = h("p", { class: "problem", role: "alert" });
   #hint = h("span", { class: "hint" });
-  #send = button("Send", () => this.#submit(true), "primary");
-  #queue = button("Queue", () => this.#submit(false));
-  #stop = button("Stop", () => this.#run && this.#actions.abort(this.#run.runId));
-  element = h("div", { class: "composer" }, this.#box, h("div", { class: "actions" }, this.#hint, this.#stop, this.#queue, this.#send));
+  #picker = h("input", { type: "file", accept: "image/*", multiple: "", hidden: "" });
+  #attach = iconButton("image", "Attach images", () => this.#picker.click());
+  #send = iconButton("send", "Send", () => this.#submit(false), "primary");
+  #queue = button("Queue", () => this.#submit(true), "quiet");
+  #stop = iconButton("stop", "Stop", () => this.#run && this.#actions.abort(this.#run.runId), "solid");
+  /** @type {Image[]} */
+  #images = [];
+  #reading = 0;
   /** @type {State["run"]} */
   #run = null;
+  /** @type {string | undefined} */
+  #questionId;
   #stale = true;
-  #kept = true;
   #shelf;
   #actions;
 
   /**
-   * @param {Shelf} shelf
-   * @param {{send: (text: string, runId: string | null) => boolean, abort: (runId: string) => unknown}} actions
+   * @param {Shelf} shelf @param {HTMLElement} model names the model
+   * @param {{send: (draft: Draft, aim: Aim) => boolean, abort: (runId: string) => unknown}} actions
    * @param {AbortSignal} signal
    */
-  constructor(shelf, actions, signal) {
+  constructor(shelf, model, actions, signal) {
     this.#shelf = shelf;
     this.#actions = actions;
+    const bar = h("div", { class: "actions" }, this.#attach, model, this.#hint, this.#queue, this.#stop, this.#send);
+    this.element = h("div", { class: "composer" }, this.#tray, this.#box, this.#problem, bar, this.#picker);
     const load = () => {
       this.#box.value = shelf.get("draft") ?? "";
-      this.#draw();
+      this.#showImages(shelf.get("draft images") ?? []);
     };
     load();
-    shelf.watch((name) => name === "draft" && load(), signal);
+    shelf.watch((name) => name.startsWith("draft") && load(), signal);
     this.#box.addEventListener("input", () => this.#save());
-    this.#box.addEventListener("keydown", (event) => {
-      if (event.isComposing) return;
-      if (event.key === "Escape" && !this.#stale) this.#stop.click();
-      // A phone's keyboard has no Shift+Enter, so there Enter makes a new line.
-      if (event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches) {
-        event.preventDefault();
-        this.#submit(!event.altKey);
-      }
-    });
+    this.#box.addEventListener("keydown", (event) => this.#onKey(event));
+    this.#listenForFiles(signal);
   }
 
+  /** A phone's keyboard would cover what the person is reading, so there the box waits for a tap. */
   focus() {
+    if (!matchMedia("(pointer: coarse)").matches) this.#box.focus();
+  }
+
+  /** @param {Draft} draft */
+  insert({ text, images = [] }) {
+    this.#box.value = [text, this.#box.value].filter(Boolean).join("\n\n");
+    this.#save();
+    this.#keepImages([...images, ...this.#images]);
     this.#box.focus();
   }
 
-  /** @param {string} text */
-  insert(text) {
-    this.#box.value = [text, this.#box.value].filter(Boolean).join("\n\n");
-    this.#save();
-    this.focus();
-  }
-
-  /** @param {State["run"]} run @param {boolean} stale */
-  show(run, stale) {
-    if (run === this.#run && stale === this.#stale) return;
-    this.#run = run;
-    this.#stale = stale;
+  /** @param {State} state @param {boolean} stale */
+  show({ run, questions }, stale) {
+    const questionId = questions.find(({ kind }) => kind === "question")?.questionId;
+    if (run === this.#run && questionId === this.#questionId && stale === this.#stale) return;
+    [this.#run, this.#questionId, this.#stale] = [run, questionId, stale];
     this.#draw();
   }
 
-  get #steerable() {
-    return this.#run?.kind === "prompt" ? this.#run.runId : null;
+  get #mode() {
+    return this.#questionId ? "reply" : this.#run?.kind === "prompt" ? "steer" : "prompt";
   }
 
-  /** @param {boolean} steer */
-  #submit(steer) {
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    if (event.isComposing) return;
+    if (event.key === "Escape") this.#stop.click();
+    // A phone's keyboard has no Shift+Enter, so there Enter makes a new line.
+    if (event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches) {
+      event.preventDefault();
+      this.#submit(event.altKey);
+    }
+  }
+
+  /** @param {AbortSignal} signal */
+  #listenForFiles(signal) {
+    this.#picker.addEventListener("change", () => {
+      this.#add([...(this.#picker.files ?? [])]);
+      this.#picker.value = "";
+    });
+    this.#box.addEventListener("paste", (event) => {
+      // Cells from a spreadsheet come as text and as a picture of it. The text is what was meant.
+      if (!event.clipboardData?.files.length || event.clipboardData.types.includes("text/html") && event.clipboardData.getData("text/plain")) return;
+      event.preventDefault();
+      this.#add([...event.clipboardData.files]);
+    });
+    /** @param {DragEvent} event */
+    const onDrag = ({ type, dataTransfer }) => {
+      this.element.classList.toggle("drop-target", type === "dragover" && !!dataTransfer?.types.includes("Files"));
+      if (type === "drop") this.#add([...(dataTransfer?.files ?? [])]);
+    };
+    for (const type of /** @type {const} */ (["dragover", "dragleave", "drop"])) addEventListener(type, onDrag, { signal });
+  }
+
+  /** @param {File[]} files */
+  async #add(files) {
+    setText(this.#problem, "");
+    this.#reading++;
+    this.#draw();
+    for (const file of files) {
+      const image = await readImage(file).catch(() => null);
+      if (image) this.#keepImages([...this.#images, image]);
+      else setText(this.#problem, `${file.name} is not an image that this browser can read. Only images can be attached.`);
+    }
+    this.#reading--;
+    this.#draw();
+  }
+
+  /** @param {boolean} queue whether it is a prompt of its own, whatever is under way */
+  #submit(queue) {
     if (this.#send.disabled) return;
-    if (this.#actions.send(this.#box.value, steer ? this.#steerable : null)) this.#box.value = "";
+    const mode = queue ? "prompt" : this.#mode;
+    const [text, images] = [this.#box.value, this.#images];
+    const aim = { prompt: {}, steer: { runId: this.#run?.runId }, reply: { questionId: this.#questionId } }[mode];
+    // The draft gives up its room to the message. A reply takes no images, so they stay for the next one.
+    this.#box.value = "";
     this.#save();
-    if (this.#box.value) setText(this.#hint, NO_ROOM);
+    if (mode !== "reply") this.#keepImages([]);
+    if (!this.#actions.send({ text, images: mode === "reply" ? [] : images }, aim)) {
+      this.insert({ text, images: mode === "reply" ? [] : images });
+      setText(this.#problem, NO_ROOM);
+    }
     this.focus();
   }
 
   #save() {
-    this.#kept = this.#shelf.set("draft", this.#box.value || null);
+    setText(this.#problem, this.#shelf.set("draft", this.#box.value || null) ? "" : NO_ROOM);
+    this.#draw();
+  }
+
+  /** @param {Image[]} images */
+  #keepImages(images) {
+    if (!this.#shelf.set("draft images", images.length ? images : null)) setText(this.#problem, NO_ROOM);
+    this.#showImages(images);
+  }
+
+  /** @param {Image[]} images */
+  #showImages(images) {
+    this.#images = images;
+    /** @param {Image} image */
+    const remove = (image) => {
+      setText(this.#problem, "");
+      this.#keepImages(images.filter((other) => other !== image));
+      this.focus();
+    };
+    fill(this.#tray, images.map((image, index) => h("div", {}, thumbnail(image), iconButton("close", `Remove image ${index + 1}`, () => remove(image), "solid"))));
     this.#draw();
   }
 
   #draw() {
-    this.#box.placeholder = this.#steerable ? "Steer this run…" : "Write a message…";
-    this.#send.disabled = this.#queue.disabled = this.#stale || !this.#box.value.trim();
+    const mode = this.#mode;
+    const { action, placeholder, keys } = MODES[mode];
+    const empty = !this.#box.value.trim() && (mode === "reply" || !this.#images.length);
+    this.#box.placeholder = placeholder;
+    this.#send.title = action;
+    this.#send.setAttribute("aria-label", action);
+    this.#send.disabled = this.#queue.disabled = this.#stale || empty || this.#reading > 0;
     this.#stop.disabled = this.#stale;
     this.#stop.hidden = !this.#run;
-    this.#queue.hidden = !this.#steerable;
-    setText(this.#send, this.#steerable ? "Steer" : "Send");
-    const keys = this.#steerable ? "Enter steers · Alt+Enter queues · Esc stops" : "Enter sends · Shift+Enter for a new line";
-    setText(this.#hint, !this.#kept ? NO_ROOM : this.#stale ? "Your draft is kept." : keys);
-    this.#hint.classList.toggle("keys", this.#kept && !this.#stale);
+    this.#queue.hidden = mode !== "steer" || empty;
+    const warning = this.#stale ? "Your draft is kept." : mode === "reply" && this.#images.length ? "A reply takes no images." : "";
+    setText(this.#hint, warning || keys);
+    this.#hint.classList.toggle("keys", !warning);
   }
 }

@@ -1,14 +1,16 @@
 // All with which a person acts on a session: the open question, the inputs that wait, and the composer.
 
-import { OutcomeUnknown } from "../client/jackline.js";
-import { Composer } from "./composer.js";
+import { Composer, NO_ROOM } from "./composer.js";
 import { button, fill, h, setText } from "./dom.js";
-import { explain, usageLine } from "./format.js";
-import { Outgoing } from "./outgoing.js";
+import { explain, modelName, usageLine } from "./format.js";
+import { EDIT } from "./outgoing.js";
 import { QuestionCard } from "./question.js";
-import { settle } from "./settle.js";
+import { rightsOf } from "./rights.js";
+import { showSettings } from "./settings.js";
+import { SEND_AGAIN } from "./unheard.js";
 
-/** @import {State} from "./types.js" */
+/** @import {Aim} from "./outgoing.js" */
+/** @import {Draft, Session, State} from "./types.js" */
 /** @import {ViewContext} from "./session-page.js" */
 
 export class Controls {
@@ -16,8 +18,7 @@ export class Controls {
   #queue = h("div", { class: "rows" });
   /** What follows the transcript, and scrolls with it. @type {HTMLElement[]} */
   rows = [this.#questions, this.#queue];
-  #problem = h("p", { class: "outcome", role: "alert" });
-  #model = h("span");
+  #problem = h("p", { class: "problem", role: "alert" });
   #usage = h("span", { class: "usage" });
   /** @type {QuestionCard | null} */
   #question = null;
@@ -25,23 +26,32 @@ export class Controls {
   #shown = null;
   /** @type {Composer | null} */
   #composer = null;
+  #model;
   #context;
 
   /** @param {ViewContext} context @param {() => void} toEnd scrolls to the end of the transcript */
   constructor(context, toEnd) {
-    const { client, session, shelf, signal } = (this.#context = context);
-    if (shelf) {
-      const outgoing = new Outgoing(client, session, shelf, (text) => this.#composer?.insert(text), signal);
-      /** @param {string} text @param {string | null} runId */
-      const send = (text, runId) => {
+    const { client, held, shelf, signal } = (this.#context = context);
+    const configure = () => this.#shown && showSettings(client, held, this.#shown.settings);
+    this.#model = rightsOf(client.access).decide ? button("", configure, "model quiet") : h("span", { class: "model" });
+    const { outgoing } = held;
+    if (shelf && outgoing) {
+      /** @param {Draft} draft @param {Aim} [aim] */
+      const send = (draft, aim) => {
         toEnd();
-        return outgoing.send(text, runId);
+        return outgoing.send(draft, aim);
       };
-      this.#composer = new Composer(shelf, { send, abort: (runId) => this.#change("The stop", session.abort(runId)) }, signal);
+      /** @param {string} runId */
+      const abort = (runId) => this.#change("The run was not stopped.", (session) => session.abort(runId));
+      const composer = (this.#composer = new Composer(shelf, this.#model, { send, abort }, signal));
       this.rows.push(outgoing.element);
+      /** @param {Event} event @returns {Draft} */
+      const draftOf = (event) => /** @type {CustomEvent} */ (event).detail;
+      addEventListener(EDIT, (event) => composer.insert(draftOf(event)), { signal });
+      addEventListener(SEND_AGAIN, (event) => setText(this.#problem, send(draftOf(event)) ? "" : NO_ROOM), { signal });
     }
-    const input = this.#composer?.element ?? h("p", { class: "read-only" }, "Read-only: this token can watch, but not act.");
-    this.footer = h("footer", { class: "column" }, this.#problem, input, h("div", { class: "facts" }, this.#model, this.#usage));
+    const input = this.#composer?.element ?? h("div", { class: "read-only" }, h("p", {}, "You can watch this session, but not act in it."), this.#model);
+    this.footer = h("footer", { class: "column" }, this.#problem, input, h("div", { class: "facts" }, this.#usage));
   }
 
   focus() {
@@ -53,36 +63,38 @@ export class Controls {
     const { queue, questions } = state;
     if (queue !== this.#shown?.queue) fill(this.#queue, queue.map((input) => this.#queued(input)));
     if (questions[0]?.questionId !== this.#question?.id) {
-      this.#question = questions[0] ? new QuestionCard(questions[0], this.#context) : null;
+      if (this.#questions.contains(document.activeElement)) this.focus();
+      this.#question = questions[0] ? new QuestionCard(questions[0], this.#context, () => this.focus()) : null;
       fill(this.#questions, this.#question?.element);
     }
     this.#question?.setStale(stale);
-    this.#composer?.show(state.run, stale);
-    setText(this.#model, state.scripted ? "A script plays the model" : (state.settings.model ?? "No model is set"));
+    this.#composer?.show(state, stale);
+    setText(this.#model, modelName(state));
     setText(this.#usage, usageLine(state));
     this.#shown = state;
   }
 
   /** @param {State["queue"][number]} input */
   #queued({ inputId, kind, text }) {
-    const { session, shelf } = this.#context;
-    const withdraw = () => this.#change("The withdrawal", session.call("jackline.agent", "withdraw", [inputId], { change: true }));
+    const withdraw = () => {
+      this.focus();
+      this.#change("The message was not withdrawn.", (session) => session.withdraw(inputId));
+    };
     const words = kind === "steer" ? "Stored. It reaches the model at its next turn." : "Stored. It waits for this run to end.";
-    const outcome = h("div", { class: "outcome" }, words, shelf && button("Withdraw", withdraw, "link"));
-    return h("div", { class: "pending queued" }, h("p", {}, text || "Summarise the context"), outcome);
+    const outcome = h("div", { class: "outcome" }, words, this.#composer && button("Withdraw", withdraw, "link"));
+    return h("div", { class: "pending queued" }, h("p", {}, text || (kind === "compact" ? "Summarise the context" : "An image")), outcome);
   }
 
-  /** @param {string} subject @param {Promise<unknown>} call */
-  async #change(subject, call) {
+  /** @param {string} failure @param {(session: Session) => Promise<unknown>} change */
+  async #change(failure, change) {
+    const { held } = this.#context;
     setText(this.#problem, "");
     try {
-      await call;
+      await held.during(change);
     } catch (error) {
-      if (!(error instanceof OutcomeUnknown)) return setText(this.#problem, `${subject} failed. ${explain(error)}`);
-      setText(this.#problem, `Outcome unknown. ${subject} may have arrived.`);
-      const status = await settle(() => error.resolve());
-      if (status === "committed") setText(this.#problem, "");
-      if (status === "not_committed") setText(this.#problem, `${subject} never reached the server. Try again.`);
+      const words = explain(error, failure);
+      setText(this.#problem, words);
+      held.warnIfAway(words);
     }
   }
 }

@@ -1,87 +1,71 @@
-// Signs in, and shows what the address names: `#session=ID`, with an optional `&view=NAME`.
+// Signs in, and runs the app for as long as the token holds.
 
 import { connect } from "../client/jackline.js";
+import { App } from "./app.js";
 import { h } from "./dom.js";
 import { explain } from "./format.js";
-import { SessionList } from "./session-list.js";
-import { SessionPage } from "./session-page.js";
 import { keepToken, keptToken, showSignIn, takeTokenFromAddress } from "./sign-in.js";
-
-/** @import {Client, Summary} from "./types.js" */
+import { toast } from "./toast.js";
 
 let visit = new AbortController();
+let signedIn = false;
+let attempts = 0;
 
 /** Ends everything that belongs to the present token. */
 function leave() {
   visit.abort();
   visit = new AbortController();
+  signedIn = false;
   document.title = "Jackline";
   return visit.signal;
 }
 
-/** @param {string} problem */
-function signIn(problem) {
+/** @param {string} problem @param {string} token */
+function signIn(problem, token = "") {
   leave();
-  showSignIn(problem, start);
+  showSignIn(problem, token, start);
 }
 
-async function start() {
-  const token = keptToken();
-  if (!token) return signIn("");
-  const signal = leave();
-  document.body.replaceChildren(h("div", { class: "empty" }, h("p", {}, "Connecting…")));
+/** A new token takes the place of the kept one only once it has worked. @param {string} token */
+async function start(token) {
+  const attempt = ++attempts;
+  if (!signedIn) document.body.replaceChildren(h("main", { class: "empty" }, h("p", {}, "Connecting…")));
   const address = new URL(".", location.href);
   address.protocol = address.protocol.replace("http", "ws");
   try {
-    const client = await connect(address.href, { token, outbox: sessionStorage });
-    if (signal.aborted) return client.close();
-    signal.addEventListener("abort", () => client.close());
-    showConsole(client, signal);
+    // With these options a call waits through any outage, and a change whose answer was lost is settled by the client.
+    const client = await connect(address.href, { token, outbox: sessionStorage, onUnknown: "resolve", reconnectTimeout: Infinity });
+    if (attempt !== attempts) return client.close();
+    keepToken(token);
+    run(client);
   } catch (error) {
-    if (!signal.aborted) signIn(explain(error));
+    if (attempt !== attempts) return;
+    const kept = keptToken();
+    if (!signedIn && (!kept || kept === token)) return signIn(explain(error), token);
+    if (!signedIn && kept) await start(kept);
+    if (signedIn) toast(`That link did not work, so you are signed in as before. ${explain(error)}`);
   }
 }
 
-/** @param {Client} client @param {AbortSignal} signal */
-function showConsole(client, signal) {
-  /** @type {SessionPage | null} */
-  let page = null;
-  const welcome = h("main", {}, h("div", { class: "empty" }, h("h2", {}, "Choose a session"), h("p", {}, "Sessions live on the server. Leave, and come back from anywhere.")));
-
-  /** @param {Summary[]} sessions */
-  const onList = (sessions) => {
-    const open = sessions.find(({ sessionId }) => sessionId === page?.id);
-    if (open) page?.name(open);
-    const waiting = sessions.filter(({ status }) => status === "waiting").length;
-    document.title = `${waiting ? `(${waiting}) ` : ""}${open?.name ? `${open.name} · ` : ""}Jackline`;
-  };
+/** @param {import("./types.js").Client} client */
+function run(client) {
+  const signal = leave();
+  signedIn = true;
   const signOut = () => {
     keepToken(null);
     signIn("");
   };
-  const list = new SessionList(client, { onList, signOut }, signal);
-  const app = h("div", { class: "app" }, list.element, welcome);
-
-  const route = () => {
-    const fragment = new URLSearchParams(location.hash.slice(1));
-    const id = fragment.get("session");
-    page?.close();
-    page = id ? new SessionPage(client, id, fragment.get("view")) : null;
-    app.lastElementChild?.replaceWith(page?.element ?? welcome);
-    app.classList.toggle("in-session", !!page);
-    list.select(id);
-  };
-  const only = client.access?.sessionId;
-  if (only && !location.hash) history.replaceState(null, "", `#${new URLSearchParams({ session: only })}`);
-  addEventListener("hashchange", route, { signal });
-  signal.addEventListener("abort", () => page?.close());
-  client.connection.listen(({ status, reason }) => {
-    if (status === "closed" && !signal.aborted) signIn(`Disconnected. ${reason ?? ""}`);
+  document.body.replaceChildren(new App(client, signOut, signal).element);
+  signal.addEventListener("abort", () => client.close());
+  client.connection.listen((link) => {
+    if (link.status === "closed" && !signal.aborted) signIn(explain(link), keptToken() ?? "");
   });
-  document.body.replaceChildren(app);
-  route();
 }
 
-addEventListener("hashchange", () => takeTokenFromAddress() && start());
-takeTokenFromAddress();
-start();
+addEventListener("hashchange", () => {
+  const offered = takeTokenFromAddress();
+  if (offered) start(offered);
+});
+const token = takeTokenFromAddress() || keptToken();
+if (token) start(token);
+else signIn("");

@@ -1,113 +1,120 @@
-// The sidebar. The server has no feed of statuses, so the list is polled while the page can be seen.
+// The sidebar: the sessions in groups, a search among them, and the state of the link.
 
-import { isGuest } from "../client/access.js";
-import { OutcomeUnknown } from "../client/jackline.js";
+import { addressOf } from "./address.js";
+import { MOST_LISTED } from "./directory.js";
 import { brand, button, h, patch, setText } from "./dom.js";
-import { STATUS, age, explain } from "./format.js";
-import { settle } from "./settle.js";
+import { age, listedStatus, nameOf } from "./format.js";
+import { buttonWithIcon, icon, iconButton } from "./icons.js";
+import { rightsOf } from "./rights.js";
 
+/** @import {Directory} from "./directory.js" */
 /** @import {Client, Summary} from "./types.js" */
 
-const POLL_MS = 1500;
 const PAGE = 100;
-const MOST = 1000;
+const DAY_MS = 86_400_000;
 
 export class SessionList {
+  #search = h("input", { type: "search", placeholder: "Search", "aria-label": "Search sessions" });
   #list = h("nav", { "aria-label": "Sessions" });
-  #more = button("Show more", () => this.#showMore(), "link");
-  #new = button("New session", () => this.#create(), "new");
+  #more = button("Show more", () => this.#draw(this.#limit + PAGE), "link");
+  #note = h("p", { class: "note", role: "status" });
   #link = h("span");
-  #problem = h("p", { class: "outcome", role: "alert" });
-  /** @type {Summary[]} */
-  #sessions = [];
   /** @type {string | null} */
   #selected = null;
   #limit = PAGE;
-  #polling = false;
-  #pollProblem = "";
   #client;
-  #onList;
+  #directory;
+  #new;
 
   /**
-   * @param {Client} client
-   * @param {{onList: (sessions: Summary[]) => void, signOut: () => void}} actions
+   * @param {Client} client @param {Directory} directory
+   * @param {{create: (() => void) | null, signOut: () => void, notify: HTMLElement}} actions
    * @param {AbortSignal} signal
    */
-  constructor(client, { onList, signOut }, signal) {
+  constructor(client, directory, { create, signOut, notify }, signal) {
     this.#client = client;
-    this.#onList = onList;
-    this.#more.hidden = true;
-    this.#new.hidden = client.access?.role === "viewer" || !!client.access?.sessionId;
-    const footer = h("footer", {}, this.#link, button("Sign out", signOut, "link"));
-    this.element = h("aside", {}, brand(), this.#new, this.#problem, h("div", { class: "sessions" }, this.#list, this.#more), footer);
-    const timer = setInterval(() => document.hidden || this.#poll(), POLL_MS);
-    signal.addEventListener("abort", () => clearInterval(timer));
+    this.#directory = directory;
+    this.#new = create && buttonWithIcon("plus", "New session", create, "new");
+    const search = !client.access?.sessionId && h("label", { class: "search" }, icon("search"), this.#search);
+    const sessions = h("div", { class: "sessions" }, this.#list, this.#more, this.#note);
+    const footer = h("footer", {}, this.#link, notify, iconButton("signOut", "Sign out", signOut));
+    this.element = h("aside", {}, brand(), this.#new, search, sessions, footer);
+    this.#search.addEventListener("input", () => this.#draw(PAGE));
+    this.#search.addEventListener("keydown", ({ key, isComposing }) => key === "Enter" && !isComposing && this.#list.querySelector("a")?.click());
     client.connection.listen(() => this.#draw());
-    this.#poll();
+    const ageing = setInterval(() => this.#draw(), 60_000);
+    signal.addEventListener("abort", () => clearInterval(ageing));
   }
 
-  /** @param {string | null} id */
-  select(id) {
-    this.#selected = id;
+  /** @param {string | null} selected */
+  show(selected) {
+    this.#selected = selected;
     this.#draw();
   }
 
-  #showMore() {
-    this.#limit += PAGE;
-    this.#poll();
-  }
-
-  async #poll() {
-    if (this.#polling) return;
-    this.#polling = true;
-    try {
-      const page = await this.#client.call("jackline.sessions", "list", [{ limit: this.#limit }], { change: false });
-      this.#sessions = page.sessions;
-      this.#more.hidden = page.cursor === null || this.#limit >= MOST;
-      if (this.#problem.textContent === this.#pollProblem) setText(this.#problem, "");
-      this.#draw();
-      this.#onList(this.#sessions);
-    } catch (error) {
-      this.#pollProblem = explain(error);
-      if (this.#client.connection.value.status === "connected") setText(this.#problem, this.#pollProblem);
-    } finally {
-      this.#polling = false;
-    }
-  }
-
-  async #create() {
-    this.#new.disabled = true;
-    setText(this.#problem, "");
-    try {
-      const { sessionId } = await this.#client.call("jackline.sessions", "create", [{}], { change: true });
-      location.hash = String(new URLSearchParams({ session: sessionId }));
-    } catch (error) {
-      setText(this.#problem, error instanceof OutcomeUnknown ? "Outcome unknown. If the session was made, it will be listed." : explain(error));
-      if (error instanceof OutcomeUnknown) settle(() => error.resolve()).then(() => setText(this.#problem, ""));
-    }
-    this.#new.disabled = false;
-    this.#poll();
-  }
-
-  #draw() {
-    const { access } = this.#client;
+  #draw(limit = this.#limit) {
+    this.#limit = limit;
     const live = this.#client.connection.value.status === "connected";
     this.element.classList.toggle("stale", !live);
+    if (this.#new) this.#new.disabled = !live;
     this.#link.className = `status ${live ? "done" : "failed"}`;
-    setText(this.#link, live ? `Connected as ${isGuest(access) ? "guest" : access?.role}` : "Reconnecting…");
+    setText(this.#link, live ? `Connected as ${rightsOf(this.#client.access).role}` : "Reconnecting…");
+
+    const { sessions, problem } = this.#directory;
+    const words = this.#search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    const found = (sessions ?? []).filter((session) => matches(session, words));
+    const shown = found.slice(0, limit);
+    const alike = namesInCommon(found);
+    const rows = shown.flatMap((session, index) => {
+      const row = this.#row(session, alike.has(nameOf(session)));
+      return index && groupOf(shown[index - 1]) === groupOf(session) ? [row] : [h("h2", {}, groupOf(session)), row];
+    });
     const focused = this.#list.querySelector(":focus")?.getAttribute("href");
-    patch(this.#list, this.#sessions.length ? this.#sessions.map((session) => this.#row(session)) : [h("p", { class: "note" }, "No sessions yet")]);
+    patch(this.#list, rows);
     if (focused) [...this.#list.querySelectorAll("a")].find((row) => row.getAttribute("href") === focused)?.focus({ preventScroll: true });
+    this.#more.hidden = found.length <= limit;
+    setText(this.#note, problem || (this.#more.hidden && sessions ? lastWords(sessions.length, found.length) : ""));
   }
 
-  /** @param {Summary} session */
-  #row({ sessionId, name, status, updatedAt }) {
+  /** @param {Summary} session @param {boolean} needsId */
+  #row(session, needsId) {
+    const { sessionId, updatedAt } = session;
+    const status = listedStatus(session);
+    const facts = [status && h("span", { class: `status ${status.look}` }, status.words), needsId && h("code", {}, sessionId.slice(0, 8))];
     return h(
       "a",
-      { href: `#${new URLSearchParams({ session: sessionId })}`, "aria-current": String(sessionId === this.#selected) },
-      h("b", {}, name || "New session"),
-      h("span", { class: `status ${status}` }, STATUS[status] ?? status),
+      { href: addressOf(sessionId), title: nameOf(session), "aria-current": String(sessionId === this.#selected) },
+      h("b", {}, nameOf(session)),
       h("time", {}, age(updatedAt)),
+      facts.some(Boolean) && h("span", { class: "about" }, facts),
     );
   }
+}
+
+/** @param {Summary} session @param {string[]} words in lower case */
+function matches(session, words) {
+  const { sessionId, labels, owner } = session;
+  const text = [nameOf(session), sessionId, listedStatus(session)?.words, owner !== "local" && owner, ...Object.values(labels)].filter(Boolean).join(" ").toLowerCase();
+  return words.every((word) => text.includes(word));
+}
+
+/** @param {Summary[]} sessions */
+function namesInCommon(sessions) {
+  const [seen, again] = [new Set(), new Set()];
+  for (const name of sessions.map(nameOf)) (seen.has(name) ? again : seen).add(name);
+  return again;
+}
+
+/** @param {Summary} session */
+function groupOf({ status, updatedAt }) {
+  if (status === "waiting") return "Waiting";
+  const days = Math.ceil((new Date().setHours(0, 0, 0, 0) - updatedAt) / DAY_MS);
+  return days <= 0 ? "Today" : days === 1 ? "Yesterday" : days <= 7 ? "Past week" : "Older";
+}
+
+/** @param {number} all @param {number} found */
+function lastWords(all, found) {
+  if (all >= MOST_LISTED) return `${found ? "" : "Nothing matches. "}Only the newest ${MOST_LISTED.toLocaleString("en")} sessions are here, with all that wait.`;
+  if (!all) return "No sessions yet";
+  return found ? "" : "Nothing matches.";
 }

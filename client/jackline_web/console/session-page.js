@@ -1,91 +1,138 @@
 // One open session: its heading, the state of its link, and a view of it.
 
+import { addressOf } from "./address.js";
 import { Conversation } from "./conversation.js";
 import { fill, h, setText } from "./dom.js";
-import { STATUS, explain } from "./format.js";
-import { Shelf } from "./shelf.js";
+import { explain, liveStatus, nameOf } from "./format.js";
+import { icon } from "./icons.js";
+import { rightsOf } from "./rights.js";
+import { sessionMenu } from "./session-menu.js";
 import { Timeline } from "./timeline.js";
 
+/** @import {Held, HeldSessions} from "./held.js" */
+/** @import {Shelf} from "./shelf.js" */
 /** @import {Client, Session, State, Summary} from "./types.js" */
-/** @typedef {{client: Client, session: Session, shelf: Shelf | null, signal: AbortSignal}} ViewContext a viewer has no shelf */
+/**
+ * A view ends when `signal` aborts. A change that it makes in `held.during` goes on after that. A viewer has no shelf.
+ * @typedef {{client: Client, session: Session, held: Held, shelf: Shelf | null, signal: AbortSignal}} ViewContext
+ */
 /** @typedef {{element: HTMLElement, show: (state: State, stale: boolean) => void, focus?: () => void}} View */
 
 /** The ways to look at a session. With more than one, the heading shows a tab for each. @type {Record<string, new (context: ViewContext) => View>} */
 const VIEWS = { Conversation, Timeline };
 
 export class SessionPage {
-  #title = h("h1");
-  #status = h("span");
-  #scripted = h("span", { class: "badge", hidden: "" }, "Scripted model");
+  #title = h("h1", {}, "Opening…");
+  #status = h("span", { hidden: "" });
+  #tabs = h("nav", { class: "tabs", "aria-label": "Views" });
+  #back = h("a", { class: "back round", href: "#", "aria-label": "All sessions" }, icon("back"));
+  #header = h("header", {}, this.#back, h("div", { class: "heading" }, this.#title, this.#status), this.#tabs);
   #banner = h("div", { class: "banner", role: "status" });
   #body = h("div", { class: "view" });
+  element = h("main", {}, this.#header, this.#banner, this.#body);
   #closing = new AbortController();
+  #viewName = "";
+  /** @type {{view: View, ending: AbortController} | null} */
+  #mounted = null;
+  /** @type {{held: Held, summary: Summary, transcript: Awaited<ReturnType<Session["transcript"]>>, link: Session["connection"]} | null} */
+  #opened = null;
+  #drawDue = false;
+  #client;
 
-  /** @param {Client} client @param {string} id @param {string | null} viewName */
-  constructor(client, id, viewName) {
+  /** @param {Client} client @param {HeldSessions} sessions @param {string} id */
+  constructor(client, sessions, id) {
     this.id = id;
-    const View = new Map(Object.entries(VIEWS)).get(viewName ?? "") ?? Conversation;
-    const tabs = Object.entries(VIEWS).map(([view, kind]) =>
-      h("a", { href: `#${new URLSearchParams({ session: id, view })}`, "aria-current": String(kind === View) }, view),
-    );
-    const back = h("a", { class: "back", href: "#", "aria-label": "All sessions" }, "‹");
-    const shownId = h("code", { class: "session-id", title: "The session's id, for --session" }, id);
-    const header = h("header", {}, back, h("div", { class: "heading" }, this.#title, shownId), tabs.length > 1 && h("nav", { class: "tabs" }, tabs), this.#scripted, this.#status);
-    this.element = h("main", {}, header, this.#banner, this.#body);
-    this.#open(client, View).catch((error) => {
-      fill(this.#body, h("div", { class: "empty" }, h("h2", {}, "This session cannot be opened"), h("p", {}, explain(error))));
+    this.#client = client;
+    this.element.classList.toggle("watching", !rightsOf(client.access).write);
+    const { signal } = this.#closing;
+    const stopListening = client.connection.listen(({ status }) => {
+      setText(this.#banner, status === "connected" ? "" : "Connection lost. This session opens when the link is back.");
     });
+    signal.addEventListener("abort", stopListening);
+    this.#open(sessions)
+      .catch((error) => signal.aborted || this.#fail("This session cannot be opened", error))
+      .finally(stopListening);
   }
 
   /** @param {Summary} summary */
-  name({ name }) {
-    setText(this.#title, name || "New session");
+  describe(summary) {
+    setText(this.#title, nameOf(summary));
+    this.#title.title = nameOf(summary);
+    if (this.#opened) this.#opened.summary = summary;
+    this.#drawSoon();
+  }
+
+  /** @param {string | null} wanted the name of a view */
+  choose(wanted) {
+    const name = wanted && Object.hasOwn(VIEWS, wanted) ? wanted : "Conversation";
+    if (name === this.#viewName) return;
+    this.#viewName = name;
+    if (!this.#tabs.childElementCount) fill(this.#tabs, Object.keys(VIEWS).map((view) => h("a", { href: addressOf(this.id, view) }, view)));
+    for (const tab of this.#tabs.children) tab.setAttribute("aria-current", String(tab.textContent === name));
+    this.#mount();
   }
 
   close() {
+    this.#mounted?.ending.abort();
     this.#closing.abort();
   }
 
-  /** @param {Client} client @param {new (context: ViewContext) => View} View */
-  async #open(client, View) {
+  /** @param {HeldSessions} sessions */
+  async #open(sessions) {
     const { signal } = this.#closing;
-    const session = await client.session(this.id);
-    if (signal.aborted) return session.close();
-    signal.addEventListener("abort", () => session.close());
-    const [summary, transcript] = await Promise.all([
-      client.call("jackline.sessions", "get", [this.id], { change: false }),
-      session.transcript(),
-    ]);
-    if (signal.aborted) return;
-    this.name(summary);
-    const shelf = client.access?.role === "viewer" ? null : new Shelf(client.serverId ?? "", this.id, summary.incarnation);
-    const view = new View({ client, session, shelf, signal });
-    this.#body.replaceWith(view.element);
-
-    let due = false;
-    const draw = () => {
-      due = false;
-      if (signal.aborted) return;
-      this.#show(transcript.value, transcript.stale, session.connection.value);
-      view.show(transcript.value, transcript.stale);
-    };
-    const drawSoon = () => {
-      if (!due) requestAnimationFrame(draw);
-      due = true;
-    };
-    transcript.listen(drawSoon);
-    session.connection.listen(drawSoon);
-    draw();
-    if (matchMedia("(pointer: fine)").matches) view.focus?.();
+    const { held, summary } = await sessions.open(this.id, signal);
+    const [transcript, link] = [await held.session.transcript(), held.session.connection];
+    if (signal.aborted) return transcript.close();
+    const opened = (this.#opened = { held, summary, transcript, link });
+    for (const watch of [transcript, link]) {
+      watch.listen(() => this.#drawSoon());
+      signal.addEventListener("abort", () => watch.close());
+    }
+    this.describe(summary);
+    this.#header.append(...sessionMenu(this.#client, held, () => ({ summary: opened.summary, state: transcript.value })));
+    this.#mount();
   }
 
-  /** @param {State} state @param {boolean} stale @param {Session["connection"]["value"]} link */
-  #show(state, stale, link) {
-    const lost = link.status === "closed" ? `Disconnected. ${link.reason ?? ""}` : "Connection lost. This view may be out of date. Reconnecting…";
+  #mount() {
+    if (!this.#opened) return;
+    const { held } = this.#opened;
+    this.#mounted?.ending.abort();
+    const ending = new AbortController();
+    const view = new VIEWS[this.#viewName]({ client: this.#client, session: held.session, held, shelf: held.shelf, signal: ending.signal });
+    this.#mounted = { view, ending };
+    fill(this.#body, view.element);
+    this.#draw();
+    if (!document.activeElement?.matches("input")) view.focus?.();
+  }
+
+  /** @param {string} title @param {unknown} error */
+  #fail(title, error) {
+    this.close();
+    this.#opened = null;
+    setText(this.#banner, "");
+    setText(this.#title, "No session");
+    fill(this.#header, this.#back, h("div", { class: "heading" }, this.#title));
+    fill(this.#body, h("div", { class: "empty" }, h("h2", {}, title), h("p", {}, explain(error))));
+  }
+
+  #drawSoon() {
+    if (!this.#drawDue) requestAnimationFrame(() => this.#draw());
+    this.#drawDue = true;
+  }
+
+  #draw() {
+    this.#drawDue = false;
+    if (!this.#opened || this.#closing.signal.aborted) return;
+    const { summary, transcript, link } = this.#opened;
+    if (link.value.code === "session_removed") return this.#fail("This session is gone", link.value);
+    const { value: state, stale } = transcript;
+    const lost = link.value.status === "closed" ? explain(link.value, "Disconnected.") : "Connection lost. This view may be out of date. Reconnecting…";
     setText(this.#banner, stale ? lost : "");
     this.element.classList.toggle("stale", stale);
-    this.#scripted.hidden = !state.scripted;
-    this.#status.className = `status ${stale ? "" : state.status}`;
-    setText(this.#status, stale ? "Stale" : (STATUS[state.status] ?? state.status));
+    const status = stale ? null : liveStatus(state, summary, this.#client.access);
+    this.#status.hidden = !status;
+    this.#status.className = `status ${status?.look}`;
+    setText(this.#status, status?.words ?? "");
+    this.#mounted?.view.show(state, stale);
   }
 }

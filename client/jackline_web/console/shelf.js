@@ -1,4 +1,4 @@
-// What this browser keeps for one session, across reloads and tabs.
+// What this browser keeps for one session or server, across reloads and tabs.
 
 export class Shelf {
   #prefix;
@@ -30,8 +30,16 @@ export class Shelf {
 
   /** The values whose names begin with `start`. @param {string} start */
   all(start) {
-    const keys = Object.keys(localStorage).filter((key) => key.startsWith(this.#prefix + start));
-    return keys.map((key) => this.get(key.slice(this.#prefix.length))).filter(Boolean);
+    return this.#names(start).map((name) => this.get(name)).filter(Boolean);
+  }
+
+  clear() {
+    for (const name of this.#names("")) this.set(name, null);
+  }
+
+  /** @param {string} start */
+  #names(start) {
+    return Object.keys(localStorage).filter((key) => key.startsWith(this.#prefix + start)).map((key) => key.slice(this.#prefix.length));
   }
 
   /** @param {(name: string) => void} listener is told what another tab changed @param {AbortSignal} signal */

@@ -3,17 +3,20 @@
 import { brand, h } from "./dom.js";
 
 const KEPT = "jackline.console.token";
-const ADVICE = /[;:] `jackline token create`.*/; // the form gives it already
 
-/** Moves a token out of the address, where it could be seen or copied. True if there was one. */
+/** Moves a token out of the address, where it could be seen or copied. */
 export function takeTokenFromAddress() {
-  const fragment = new URLSearchParams(location.hash.slice(1));
+  return takeToken(location.hash.slice(1));
+}
+
+/** Returns a link's token, and makes the rest of its fragment the page's. @param {string} text */
+function takeToken(text) {
+  const fragment = new URLSearchParams(text);
   const token = fragment.get("token");
-  if (token === null) return false;
+  if (token === null) return null;
   fragment.delete("token");
   history.replaceState(null, "", location.pathname + location.search + (String(fragment) && `#${fragment}`));
-  keepToken(token);
-  return true;
+  return token;
 }
 
 export function keptToken() {
@@ -26,25 +29,27 @@ export function keepToken(token) {
   else sessionStorage.removeItem(KEPT);
 }
 
-/** @param {string} problem @param {() => void} onToken */
-export function showSignIn(problem, onToken) {
+/** @param {string} problem @param {string} tried @param {(token: string) => void} onToken */
+export function showSignIn(problem, tried, onToken) {
   const field = h("input", { id: "token", type: "password", autocomplete: "off", required: "" });
-  field.value = keptToken() ?? "";
+  field.value = tried;
   const form = h(
     "form",
     { class: "sign-in" },
     brand(),
-    h("label", { for: "token" }, "Access token"),
+    h("h1", {}, "Sign in to your sessions"),
+    h("label", { for: "token" }, "Access token or link"),
     field,
-    h("p", { class: "outcome", role: "alert" }, problem.replace(ADVICE, ".")),
+    h("p", { class: "problem", role: "alert" }, problem),
     h("button", { class: "primary" }, "Sign in"),
     h("p", { class: "note" }, "Make one on the server with ", h("code", {}, "jackline token create"), "."),
   );
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    keepToken(field.value.trim());
-    onToken();
+    const text = field.value.trim();
+    onToken(takeToken(text.slice(text.indexOf("#") + 1)) ?? text);
   });
-  document.body.replaceChildren(form);
+  document.body.replaceChildren(h("main", {}, form));
+  field.select();
   field.focus();
 }

@@ -2,7 +2,10 @@
 
 /** @typedef {Awaited<ReturnType<typeof import("../client/jackline.js").connect>>} Client */
 /** @typedef {Awaited<ReturnType<Client["session"]>>} Session */
-/** @typedef {{sessionId: string, incarnation: string, name: string | null, updatedAt: number, status: string}} Summary */
+/** @typedef {{sessionId: string, incarnation: string, name: string | null, updatedAt: number, status: string, failed: boolean,
+ *   stopReason: string | null, labels: Record<string, string>, owner: string}} Summary */
+/** @typedef {import("../client/jackline.js").Image} Image */
+/** @typedef {{text: string, images?: Image[]}} Draft */
 /** @typedef {{type: string, id: number, time: number, runId?: string, clipped?: boolean, [field: string]: any}} Entry */
 /** @typedef {{input: number, output: number, cacheRead: number, cacheWrite: number, cost: number | null}} Usage */
 
