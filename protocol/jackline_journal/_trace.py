@@ -17,6 +17,7 @@ class Step(e.Record, kw_only=True):
     entry: int
     time: int
     prompt: str | None = None  # what the user said since the last turn
+    steers: list[str] = []  # the messages in `prompt` that were sent to a run under way
     provider: str = ""
     model: str = ""
     # Of a turn with several calls, only the first step has the next six, so that steps add up.
@@ -36,6 +37,8 @@ class Step(e.Record, kw_only=True):
     malformed: str | None = None
     question: str | None = None  # the kind of question that a person was asked
     decision: str | None = None
+    answers: list[e.Answer] = []  # to each question about the call, in order
+    cut_offs: int = 0  # how often the server stopped, or the tool's client went silent, while the call ran
     client: Literal["offered", "claimed"] | None = None  # how far the call of a client's tool got
     started_at: int | None = None
     ended_at: int | None = None
@@ -69,6 +72,9 @@ class Tracer:
         self._held: list[Step] = []
         self._calls: dict[str, list[Step]] = {}  # by id, the calls that have no result yet; a model may use an id twice
         self._said: list[str] = []
+        self._steers: list[str] = []
+        self._is_prompted = False  # whether the run under way has had its first message
+        self._running: set[str | None] = set()  # the ids of the calls that have started, and not been cut off since
         self._notices: dict[str, str] = {}
         self._preamble: e.Preamble | None = None
         self._last: tuple[e.Preamble | None, str] | None = None
@@ -77,7 +83,7 @@ class Tracer:
     def feed(self, entry: e.AgentEntry) -> list[Step]:
         """Take the journal's next entry. Returns the steps that it completes."""
         if isinstance(entry, e.RunStart):
-            self._open_run = entry.run_id
+            self._open_run, self._is_prompted = entry.run_id, False
         if entry.run_id == self._open_run and not isinstance(entry, e.Queued):
             self._last_time = entry.time
         match entry:
@@ -96,8 +102,12 @@ class Tracer:
                 self._preamble = entry
             case e.User():
                 self._said.append(entry.text)
+                if self._is_prompted:
+                    self._steers.append(entry.text)
+                self._is_prompted = True
             case e.Notice():
                 self._notices_for(entry)[entry.kind] = entry.text
+                self._count_cut_offs(entry)
                 if entry.kind in ("images_dropped", "images_left_out"):
                     self._rewritten = "the first message with an image, since images were dropped"
             case e.ToolStart() | e.ToolOffer() | e.ToolClaim() | e.ToolEnd() | e.Question() | e.Answer():
@@ -106,7 +116,7 @@ class Tracer:
 
     def finish(self) -> list[Step]:
         """Call this after the last entry. Returns the steps of a run that is still under way."""
-        done, self._held, self._calls = self._held, [], {}
+        done, self._held, self._calls, self._running = self._held, [], {}, set()
         return done
 
     def _next_step(self) -> Step:
@@ -122,13 +132,26 @@ class Tracer:
                     return step.notices
         return self._held[-1].notices if self._held else self._notices
 
+    def _count_cut_offs(self, notice: e.Notice) -> None:
+        running = [step for step in self._held if step.call_id in self._running and not step.result_entry]
+        if notice.kind == "client_lost":
+            running = [step for step in running if step.client][:1]
+        elif notice.kind in ("recovered", "resumed"):
+            running = [step for step in running if not step.client]  # a client outlives the server
+        else:
+            return
+        for step in running:
+            step.cut_offs += 1
+            self._running.discard(step.call_id)
+
     def _step(self, kind: Any, entry: e.Entry) -> Step:
         self._count += 1
         step = Step(
             number=self._count, kind=kind, run_id=entry.run_id, turn=self._turns + 1, entry=entry.id, time=entry.time
         )
         step.prompt, step.notices = "\n".join(self._said) or None, self._notices
-        self._said, self._notices = [], {}
+        step.steers = self._steers
+        self._said, self._steers, self._notices = [], [], {}
         self._held.append(step)
         return step
 
@@ -182,16 +205,19 @@ class Tracer:
         match entry:
             case e.ToolStart():
                 step.started_at = entry.time
+                self._running.add(entry.call_id)
             case e.ToolOffer():
                 step.client = "offered"
             case e.ToolClaim():
                 step.client = "claimed"
+                self._running.add(entry.call_id)
                 if step.decision is None:  # a client that comes back closes the question of its call
                     step.question = None
             case e.Question():
                 step.question, step.decision = entry.kind, None
             case e.Answer():
                 step.decision = entry.decision
+                step.answers.append(entry)
             case e.ToolEnd():
                 waiting.pop(0)
                 step.result_entry, step.ended_at, step.tool_latency_ms = entry.id, entry.time, entry.latency_ms
@@ -203,7 +229,7 @@ class Tracer:
                 step.verification, step.diff, step.files = entry.verification, entry.diff, entry.files
 
     def _end(self, entry: e.RunEnd) -> list[Step]:
-        last = self._held[-1] if self._held else self._step("end", entry)
+        last = self._held[-1] if self._held and not self._said else self._step("end", entry)
         last.stop_reason = entry.stop_reason
         last.error, last.raw_error = entry.error or last.error, entry.raw_error or last.raw_error
         self._open_run = None

@@ -29,6 +29,7 @@ from ._agent import (
     activity_of,
     wants_sandbox,
 )
+from ._console import Console, Formatters
 from ._doctor import Doctor
 from ._hosting import Accounts, Host, ServiceFactory
 from ._network import Entrances, open_gates
@@ -204,6 +205,7 @@ class Serving:
         ):
             host.provide(service)
         host.on_demand[ToolCalls.service_id] = ToolCalls
+        host.on_demand[Console.service_id] = partial(Console, Formatters(nursery))
         pi.provide(host, assembly.models, entrances.urls)
         registry.sweep(await routing.abandoned())
         nursery.start_soon(sweeper.run)

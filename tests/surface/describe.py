@@ -167,7 +167,8 @@ def server_source():
 
 def services(parent=jackline_server.Service):
     for service in parent.__subclasses__():
-        if service.__module__.startswith("jackline_server.") and hasattr(service, "service_id"):
+        is_public = not getattr(service, "service_id", "jackline._").startswith("jackline._")
+        if service.__module__.startswith("jackline_server.") and is_public:
             states = re.findall(r"self\.([a-z]\w*)(?:: [^=\n]+)? = (?:State|Mirror)\(", inspect.getsource(service))
             yield f"service {service.service_id}", sorted([*methods_of(service), *states])
             for name, method in methods_of(service).items():

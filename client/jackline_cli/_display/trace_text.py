@@ -9,6 +9,7 @@ import msgspec
 
 from jackline_journal import Step
 from jackline_journal._cost import CostSummary, Total, TurnCost
+from jackline_journal._telling import events, first_prompt, outcome
 from jackline_journal.entries import Usage
 
 from .._terminal import one_line, printable
@@ -19,7 +20,7 @@ COST_HEADING = _COLUMNS.format("", "calls", "tokens in", "of it cached", "out", 
 
 def run_heading(step: Step) -> str:
     model = "a scripted model" if step.provider == "script" else step.model or "no model"
-    return one_line(f"Run {step.run_id}, {_when(step.time)}, {model}: {step.prompt or ''}".removesuffix(": "))
+    return one_line(f"Run {step.run_id}, {_when(step.time)}, {model}: {first_prompt(step)}".removesuffix(": "))
 
 
 def step_line(step: Step) -> str:
@@ -27,26 +28,23 @@ def step_line(step: Step) -> str:
     if check := step.verification:
         verdict = {True: "verified", False: "NOT VERIFIED", None: "CANNOT VERIFY"}[check.confirmed]
         parts.append(f"{verdict} by {one_line(check.source, 30)}")
-    if step.decision:
-        parts.append(f"person: {step.decision}")
+    parts += events(step)
     parts += step.notices
     if (usage := step.usage) and (usage.input or usage.output):
         parts.append(f"{usage.input:,} in ({usage.cache_read:,} cached), {usage.output:,} out, {_money(usage.cost)}")
     parts.append(f"{(step.latency_ms + step.tool_latency_ms) / 1000:.1f} s")
     if step.stop_reason:
         parts.append(f"END {step.stop_reason}" + (f" (raw: {step.raw_stop_reason})" if step.raw_stop_reason else ""))
-    return f"{step.number:>5}  turn {step.turn:<3} " + one_line(" | ".join(parts), 400)
+    lines = [f"{'':>5}  steer    {one_line(steer, 200)}" for steer in step.steers]
+    return "\n".join([*lines, f"{step.number:>5}  turn {step.turn:<3} " + one_line(" | ".join(parts), 400)])
 
 
 def _action(step: Step) -> str:
     if step.kind == "tool":
         arguments = one_line(step.malformed or json.dumps(step.input, ensure_ascii=False), 50)
-        status = "UNKNOWN EFFECT" if step.effect_unknown else "ERROR" if step.is_error else "ok"
-        result = f"{status}, {step.output_size:,} B: {one_line(step.output, 40)}"
-        waiting = {"offered": "waits for a client", "claimed": "runs in a client", None: "no result yet"}[step.client]
-        if step.question and not step.decision:
-            waiting = "waits for a person"
-        return f"{one_line(step.tool or '', 40)} {arguments} -> {result if step.result_entry else waiting}"
+        result = f", {step.output_size:,} B: {one_line(step.output, 40)}" if step.result_entry else ""
+        status = outcome(step).upper() if step.is_error or step.effect_unknown else outcome(step)
+        return f"{one_line(step.tool or '', 40)} {arguments} -> {status}{result}"
     if step.kind == "failed_attempt":
         return f"FAILED ATTEMPT ({step.finish}): {one_line(step.error or '', 80)}"
     if step.kind == "compaction":
@@ -57,7 +55,7 @@ def _action(step: Step) -> str:
 def whole_step(step: Step) -> str:
     lines = []
     for name, value in msgspec.to_builtins(step).items():
-        if value in (None, "", {}, False) or name in ("opensTurn", "offered"):
+        if value in (None, "", {}, [], False) or name in ("opensTurn", "offered"):
             continue
         if name in ("time", "startedAt", "endedAt"):
             value = _when(value)

@@ -21,6 +21,7 @@ from .settings import AgentSettings, invalid
 from .tool_service import ToolCalls
 from .tools.base import Tool
 from .tools.builtin import builtin_tools
+from .tools.pools import Pool, Share
 from .tools.processes import command_environment
 from .tools.reaper import end_marked
 from .transcript.service import Transcript

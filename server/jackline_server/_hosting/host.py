@@ -52,7 +52,8 @@ class Host:
         self.services[service.service_id] = Hosted(service)
 
     def catalogue(self, session: HostedSession | None) -> list[str]:
-        return list(self.services if session is None else {**session.services, **self.on_demand})
+        services = self.services if session is None else {**session.services, **self.on_demand}
+        return [service_id for service_id in services if not service_id.startswith("jackline._")]
 
     def find(self, session: HostedSession | None, service_id: str) -> Hosted:
         if session is None:
