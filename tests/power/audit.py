@@ -36,13 +36,13 @@ class Told:
 async def _served(folder, data):
     options = {"data": str(data), "workspace": str(folder / "disk/work"), "approve": "all", "probe": True}
     async with running_server(folder, SCRIPT, **options) as server, jackline.connect(server.url) as client:
-        yield server.url, client
+        yield server, client
 
 
 async def audit_server(folder, told, intact, *, was_released):
     """`intact` has the files as they would be had nothing been dropped. Raises for the first thing that is wrong."""
     data = folder / "disk/state/data"
-    async with _served(folder, data) as (url, client):
+    async with _served(folder, data) as (server, client):
         assert {note["server"] for note in told("connected")} <= {client.server_id}, "the server has a new id"
         if was_released:
             await _audit_released(client)
@@ -50,11 +50,21 @@ async def audit_server(folder, told, intact, *, was_released):
         assert not (lost := told.sessions("created") - told.sessions("removing") - listed), f"lost: {lost}"
         assert not (back := told.sessions("removed") & listed), f"removed, and here again: {back}"
         for number in range(CLIENTS):
-            await _audit_outbox(url, folder / "disk", f"clients/{number}/outbox.jsonl", intact, listed)
+            await _audit_outbox(server.url, folder / "disk", f"clients/{number}/outbox.jsonl", intact, listed)
         for session_id in sorted(listed - {"notes", "outbox", "waiting"}):
             async with await client.session(session_id) as session:
                 await _audit_session(session, told, data)
                 await _audit_work(session, told, data, folder / "disk/work")
+        await server.drain()  # which finishes removals
+    _audit_removals(data)
+
+
+def _audit_removals(data):
+    with closing(sqlite3.connect(data / "jackline.db")) as db:
+        kept = {name for (name,) in db.execute("SELECT incarnation FROM sessions")}
+        found = {name for (name,) in db.execute("SELECT incarnation FROM entries UNION SELECT * FROM removed")}
+    found.update(path.name for place in ("sessions", "forks") for path in data.glob(f"{place}/*"))
+    assert found <= kept, f"left of sessions that are gone: {found - kept}"
 
 
 async def audit_backup(folder, told):
