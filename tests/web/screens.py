@@ -113,21 +113,34 @@ def tour(site, page):
     page.goto(f"{page.url}&token={site.tokens['viewer']}")
     expect(page.locator(".read-only")).to_be_visible()
     yield "viewer"
-    page.goto(f"{site.relay.origin}/#session=missing&token=wrong")
     page.goto(f"{site.relay.origin}/#session=missing")
+    page.goto(f"{page.url}&token=wrong")
     expect(page.locator(".toast")).to_be_visible()
     expect(page.locator("main")).to_contain_text("cannot be opened")
     yield "failure"
 
 
+def resizer(page):
+    """Returns a function that sets the page's size. A narrow one gets a touch screen."""
+    devtools = page.context.new_cdp_session(page)
+
+    def resize(size):
+        page.set_viewport_size(size)
+        devtools.send("Emulation.setTouchEmulationEnabled", {"enabled": size != DESKTOP})
+
+    return resize
+
+
 def main(folder):
+    folder.mkdir(parents=True, exist_ok=True)
     expect.set_options(timeout=30_000)
     with ExitStack() as stack:
         page = stack.enter_context(chromium()).new_page(reduced_motion="reduce", viewport=DESKTOP)
+        resize = resizer(page)
         for name in tour(Site(stack), page):
             page.mouse.move(0, 0)
             for size in PHONE, DESKTOP:
-                page.set_viewport_size(size)
+                resize(size)
                 for scheme in "dark", "light":
                     page.emulate_media(color_scheme=scheme)
                     picture = page.screenshot(path=folder / f"{name}-{size['width']}-{scheme}.png")

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.node import CACHE
-from tests.web.screens import DESKTOP, tour
+from tests.web.screens import DESKTOP, resizer, tour
 
 AXE = CACHE / "npm/web/node_modules/axe-core/axe.min.js"
 SERIOUS = """async (options) => (await axe.run({ resultTypes: ["violations"], ...options })).violations
@@ -23,13 +23,14 @@ def test_every_screen_passes_axe_in_light_and_dark_and_fits_320_px(site, context
     faults = {}
     with context.new_page() as page:
         page.add_init_script(path=AXE)
-        page.set_viewport_size(DESKTOP)
+        resize = resizer(page)
+        resize(DESKTOP)
         for name in tour(site, page):
             page.emulate_media(color_scheme="dark")
             faults[name, "dark"] = page.evaluate(SERIOUS, {"runOnly": ["color-contrast", "link-in-text-block"]})
             page.emulate_media(color_scheme="light")
             faults[name, "light"] = page.evaluate(SERIOUS, {})
-            page.set_viewport_size({"width": 320, "height": 640})
+            resize({"width": 320, "height": 640})
             faults[name, "narrow"] = page.evaluate(MISFITS)
-            page.set_viewport_size(DESKTOP)
+            resize(DESKTOP)
     assert {where: found for where, found in faults.items() if found} == {}

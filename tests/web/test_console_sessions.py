@@ -1,6 +1,7 @@
 """The console's list, settings, menu and notifications. In Chromium, with a scripted model."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 from playwright.sync_api import expect
 
@@ -27,6 +28,15 @@ def test_the_list_puts_waiting_first_then_activity_and_can_be_searched(site, vis
     page.get_by_label("Search sessions").fill("id-129")
     page.get_by_label("Search sessions").press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("Task 129")
+
+
+def test_a_session_that_waits_is_listed_behind_a_thousand_newer_ones(site, visit):
+    until_waiting(site.start(call("bash", command="true")).prompt("The oldest"))
+    with ThreadPoolExecutor(16) as threads:  # so that they share commits
+        list(threads.map(lambda _: site.client.create_session(), range(1000)))
+    page = visit()
+    page.goto(f"{site.relay.origin}/#token={site.tokens['viewer']}")
+    expect(page.locator("aside a").first).to_contain_text("The oldest")
 
 
 def test_the_list_is_pushed_and_never_polled(site, context):

@@ -19,6 +19,7 @@ export class Composer {
   #box = h("textarea", { rows: "1", "aria-label": "Message" });
   #tray = h("div", { class: "tray" });
   #problem = h("p", { class: "problem", role: "alert" });
+  #note = h("p", { class: "note" });
   #hint = h("span", { class: "hint" });
   #picker = h("input", { type: "file", accept: "image/*", multiple: "", hidden: "" });
   #attach = iconButton("image", "Attach images", () => this.#picker.click());
@@ -45,7 +46,7 @@ export class Composer {
     this.#shelf = shelf;
     this.#actions = actions;
     const bar = h("div", { class: "actions" }, this.#attach, model, this.#hint, this.#queue, this.#stop, this.#send);
-    this.element = h("div", { class: "composer" }, this.#tray, this.#box, this.#problem, bar, this.#picker);
+    this.element = h("div", { class: "composer" }, this.#tray, this.#box, this.#problem, this.#note, bar, this.#picker);
     const load = () => {
       this.#box.value = shelf.get("draft") ?? "";
       this.#showImages(shelf.get("draft images") ?? []);
@@ -179,8 +180,9 @@ export class Composer {
     this.#stop.disabled = this.#stale;
     this.#stop.hidden = !this.#run;
     this.#queue.hidden = mode !== "steer" || empty;
-    const warning = this.#stale ? "Your draft is kept." : mode === "reply" && this.#images.length ? "A reply takes no images." : "";
-    setText(this.#hint, warning || keys);
-    this.#hint.classList.toggle("keys", !warning);
+    setText(this.#hint, this.#stale ? "" : keys);
+    const keepsImages = mode === "reply" && this.#images.length > 0;
+    const waits = this.#stale && !empty;
+    setText(this.#note, waits ? "Your draft is kept. Send it when the link is back." : keepsImages ? "A reply takes no images, so these stay for your next message." : "");
   }
 }

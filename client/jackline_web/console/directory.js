@@ -1,6 +1,7 @@
 // The sessions that the token can see, as the server pushes them.
 
 import { explain } from "./format.js";
+import { patiently } from "./patience.js";
 
 /** @import {Client, Summary} from "./types.js" */
 
@@ -36,12 +37,12 @@ export class Directory {
   /** @param {{status?: "waiting"}} filter @param {(sessions: Summary[]) => void} take */
   async #follow(filter, take) {
     try {
-      for await (const sessions of await this.#client.watchSessions(filter)) {
+      for await (const sessions of await patiently(() => this.#client.watchSessions(filter), this.#signal)) {
         if (this.#signal.aborted) return;
         take(/** @type {Summary[]} */ (sessions));
         const byId = new Map([...(this.#waiting ?? []), ...this.#newest].map((session) => [session.sessionId, session]));
         this.sessions = [...byId.values()].sort((a, b) => waits(b) - waits(a) || b.updatedAt - a.updatedAt);
-        this.#onChange();
+        queueMicrotask(this.#onChange); // so that a fault in drawing does not end this loop
       }
     } catch (error) {
       this.problem = `The list has stopped following the server, so reload the page. ${explain(error)}`;

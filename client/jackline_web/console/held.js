@@ -1,17 +1,14 @@
 // The sessions that the app has open. Closing a handle cancels what is in flight on it, so a session stays open for as
 // long as a page shows it or a change to it is under way.
 
-import { isPassing } from "../client/calls.js";
-import { pause } from "../client/waiting.js";
 import { addressOf, readAddress } from "./address.js";
 import { Outgoing } from "./outgoing.js";
+import { patiently } from "./patience.js";
 import { rightsOf } from "./rights.js";
 import { Shelf } from "./shelf.js";
 import { toast } from "./toast.js";
 
 /** @import {Client, Session, Summary} from "./types.js" */
-
-const RETRY_MS = 1000;
 
 export class HeldSessions {
   /** @type {Map<string, Held>} by incarnation */
@@ -26,15 +23,8 @@ export class HeldSessions {
   }
 
   /** Waits through any outage, and holds the session until `signal` aborts. @param {string} id @param {AbortSignal} signal */
-  async open(id, signal) {
-    for (;;) {
-      try {
-        return await this.#tryToOpen(id, signal);
-      } catch (error) {
-        if (!isPassing(error)) throw error;
-        await pause(RETRY_MS, signal);
-      }
-    }
+  open(id, signal) {
+    return patiently(() => this.#tryToOpen(id, signal), signal);
   }
 
   /** @param {string} id @param {AbortSignal} signal */

@@ -15,7 +15,8 @@ export class Notifier {
   #statuses = null;
 
   constructor() {
-    this.element.hidden = !isSecureContext || !("Notification" in window);
+    // A phone's browser notifies only from a service worker.
+    this.element.hidden = !isSecureContext || !("Notification" in window) || matchMedia("(pointer: coarse)").matches;
     this.#draw();
   }
 

@@ -117,8 +117,8 @@ export class QuestionCard {
 /** @param {Entry} question */
 function detail(question) {
   const { kind, text, preview, arguments: values = {} } = question;
+  if (kind === "question") return [h("p", {}, text)];
   const words = String(text).split("\n").map((line) => h("p", {}, visible(line)));
-  if (kind === "question") return words;
   if (preview && CUT_PREVIEW.test(preview.slice(-200))) {
     return [...words, h("p", { class: "note" }, "This is too large for a preview, so here is the whole call."), argumentsBlock(values)];
   }

@@ -107,7 +107,7 @@ function namesInCommon(sessions) {
 
 /** @param {Summary} session */
 function groupOf({ status, updatedAt }) {
-  if (status === "waiting") return "Waiting";
+  if (status === "waiting") return "Needs attention";
   const days = Math.ceil((new Date().setHours(0, 0, 0, 0) - updatedAt) / DAY_MS);
   return days <= 0 ? "Today" : days === 1 ? "Yesterday" : days <= 7 ? "Past week" : "Older";
 }

@@ -74,7 +74,7 @@ function fork(held, summary, mayHaveOwnWorkspace) {
 /** @param {Client} client @param {Held} held @param {Summary} summary */
 function remove(client, held, summary) {
   const stops = summary.status === "idle" ? "" : " Its run is stopped.";
-  const body = [h("p", {}, h("b", {}, nameOf(summary)), ` and its history are deleted for everyone, for good.${stops} Files that it changed stay as they are.`)];
+  const body = [h("b", {}, nameOf(summary)), h("p", {}, `This deletes the session and its history, for everyone and for good.${stops} Its workspace stays as it is.`)];
   const submit = async () => {
     await client.removeSession(summary.sessionId);
     held.shelf?.clear();
