@@ -13,7 +13,7 @@ class NodeWriter(Writer):
         self._heartbeat = 15 if patient else cluster.lease / 4
 
     def _connect(self):
-        return jackline.connect(self._server.url, reconnect_timeout=self._server.lease / 3, heartbeat=self._heartbeat)
+        return jackline.connect(self._server.url, reconnect_timeout=2, heartbeat=self._heartbeat)
 
     async def _work(self):
         try:

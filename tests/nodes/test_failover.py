@@ -163,7 +163,7 @@ async def test_a_receipt_that_only_the_primary_has_is_told_once_the_standby_has_
     pair.cut_off_standby()
 
     async def resolve():
-        told.append(await ChangeRunner(term, nursery, term.is_live).resolve(TICKET))
+        told.append(await ChangeRunner(term, nursery, term.is_live, sweep=None).resolve(TICKET))
 
     with ThreadPoolExecutor() as threads:
         taking = threads.submit(write, writer, take, TICKET, DONE._replace(result=None))
