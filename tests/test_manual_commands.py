@@ -111,6 +111,7 @@ def url(jackline_serve, folder):
 
 def test_the_examples_that_need_only_a_server_run(url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "error.png").write_bytes(b"\x89PNG")
     calls = [call for page in PAGES for text in blocks(page) for call in calls_in(text)]
     runnable = [
         (words, file) for words, file in calls if words[0] in ON_A_SERVER and not MADE_UP.search(" ".join(words))

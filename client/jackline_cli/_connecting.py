@@ -1,5 +1,6 @@
 """What the commands that talk to a server share."""
 
+import os
 import shlex
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
@@ -10,11 +11,16 @@ import click
 
 import jackline
 from jackline_protocol._durations import parse_duration
+from jackline_protocol._services import DOCTOR
 
 from ._credentials import credential_flags, credential_options, credentials
 from ._exits import Exit, Failure
-from ._local.background import ensure_background_server
-from ._terminal import note, printable
+from ._local.background import ensure_background_server, stop_command, warn_of_older_settings
+from ._local.own_server import OwnServer, own_server
+from ._local.session_settings import without_session_variables
+from ._local.settings_file import config_flags, kept_config_option
+from ._names import NAME as NAME
+from ._terminal import note
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -24,17 +30,6 @@ _RESOLUTIONS = {
     "key_used": "its key was already in use, so nothing ran twice",
 }
 _WRONG_USE = ("key_conflict", "service_invalid_value")
-
-
-class _Name(click.ParamType[str]):
-    """An empty value is usually a shell variable that was not set, and must not pass for "none given"."""
-
-    name = "text"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        if not value or printable(value) != value or "\n" in value or "\t" in value:
-            self.fail("it holds a control character, or is not UTF-8" if value else "it is empty", param, ctx)
-        return str(value)
 
 
 class _Duration(click.ParamType[int]):
@@ -47,7 +42,7 @@ class _Duration(click.ParamType[int]):
             self.fail(str(error), param, ctx)
 
 
-NAME, DURATION = _Name(), _Duration()
+DURATION = _Duration()
 url_option = click.option(
     "--server",
     metavar="URL",
@@ -71,16 +66,9 @@ timeout_option = click.option(
 )
 
 
-approve_option = click.option(
-    "--approve",
-    type=click.Choice(["ask", "auto", "all", "none"]),
-    help="For the session's tools that change things. auto allows what the sandbox confines.",
-)
-
-
 def server_option(command: Command) -> Command:
-    """Gives the command `server`. The options for the token and the CA come with it, and `connect` reads them."""
-    return url_option(credential_options(command))
+    """Gives the command `server`. --config and the options for the token and the CA come with it, for `talk`."""
+    return url_option(kept_config_option(credential_options(command)))
 
 
 def connect(url: str, **options: Any) -> AbstractAsyncContextManager[jackline.Client]:
@@ -95,13 +83,22 @@ def talk(
     *,
     backend: str = "trio",
     approve: str | None = None,
+    uses_model: bool = False,
 ) -> NoReturn:
     """Run `conversation` with a client, and exit with its status. `approve` is what its sessions will ask for."""
-    url = server or ensure_background_server(sandbox=approve == "auto")
+    own, url = None, server
+    if url is None:
+        own, environ = own_server(), without_session_variables(os.environ)
+        sandbox = "auto" in (approve, os.environ.get("JACKLINE_APPROVE", "").strip())
+        url = ensure_background_server(own, environ, sandbox=sandbox)
+        if uses_model:
+            warn_of_older_settings(own, environ)
     connecting = connect(url, on_unknown="resolve", reconnect_timeout=timeout)
 
     async def connected() -> Exit:
         async with connecting as client:
+            if own is not None:
+                await _warn_of_another_store(client, own)
             return await conversation(client)
 
     try:
@@ -117,18 +114,26 @@ def talk(
     raise click.exceptions.Exit(status)
 
 
+async def _warn_of_another_store(client: jackline.Client, own: OwnServer) -> None:
+    """Settings with no address share the default socket, whichever store they name."""
+    if own.data is not None:
+        used = (await client.call(DOCTOR, "describe", change=False))["settings"]["data"]["value"]
+        if used is None or os.path.realpath(used) != os.path.realpath(own.data):
+            note(f"The server on {own.socket} does not use your store, {own.data}. `{stop_command()}` stops it.")
+
+
 def explain(error: jackline.ServerError, server: str | None) -> str:
     match error.code:
         case "no_model" if server is None:
             return (
-                "No model is set. Run `jackline stop`, then ask again with a vendor's key, such as OPENAI_API_KEY, or "
-                "JACKLINE_MODEL set.\n"
+                f"No model is set. Run `{stop_command()}`, then ask again with a vendor's key, such as OPENAI_API_KEY, "
+                "or JACKLINE_MODEL set.\n"
                 "For Ollama: export JACKLINE_MODEL=ollama:qwen3"
             )
         case "service_invalid_value" if server is None and error.message.startswith("approve auto needs the sandbox"):
             return (
                 "--approve auto needs the sandbox, and the background server runs without it. "
-                "Run `jackline stop`, then repeat this command."
+                f"Run `{stop_command()}`, then repeat this command."
             )
         case "session_not_found":
             return f"{error.message.rstrip('.')}. `{command_line('sessions', server)}` lists them."
@@ -141,7 +146,7 @@ def explain(error: jackline.ServerError, server: str | None) -> str:
 
 def command_line(name: str, server: str | None, *arguments: str) -> str:
     """For the user to paste."""
-    options = ["--server", server, *credential_flags()] if server else []
+    options = ["--server", server, *credential_flags()] if server else config_flags()
     if any(argument.startswith("-") for argument in arguments):
         options.append("--")
     return shlex.join(["jackline", name, *options, *arguments])

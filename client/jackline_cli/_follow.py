@@ -26,6 +26,16 @@ from ._terminal import note, print_json
 
 T = TypeVar("T")
 SCRIPTED = "The model is scripted: it plays a file, and no real model answers."
+_OTHERS_PATIENCE = 3  # seconds: the run ahead may be unattended too, and about to be answered
+_DECLINING = {
+    "approval": Decision(
+        "deny", "This run is unattended, so nobody can approve it. Do without it, or stop and say why."
+    ),
+    "question": Decision(
+        "reply", "This run is unattended, so nobody can answer. Decide yourself, or stop and say why."
+    ),
+    "verdict": Decision("go-on"),
+}
 
 
 async def first_of(*jobs: Callable[[], Awaitable[T]]) -> T:
@@ -57,6 +67,8 @@ class Follower:
     as_json: bool
     timeout: float
     typed: bool = False  # the run gives a typed result, which stdout then holds in place of the text
+    unattended: bool = False
+    replayed: bool = False  # an earlier command with the same key began the run
 
     def __post_init__(self) -> None:
         self._printer = Printer(streaming=not (self.as_json or self.typed))
@@ -71,14 +83,19 @@ class Follower:
             async with await self.session.transcript() as transcript:
                 if transcript.value.get("scripted"):
                     note(SCRIPTED)
-                return await first_of(
+                status = await first_of(
                     partial(self._print_events, run, after_question),
                     partial(self._attend, run, transcript),
                     partial(self._abort_on_interrupt, run),
                     self._watch_link,
                 )
+            if self.unattended and status == Exit.WAITING:  # or it would go on later, with nobody to decline for it
+                await run.abort()
+                note("Only someone else can answer that, so this command's run is aborted.")
+            return status
 
-        with anyio.open_signal_receiver(signal.SIGINT) as signals, self._tidy():
+        aborting = (signal.SIGINT, signal.SIGTERM) if self.unattended else (signal.SIGINT,)
+        with anyio.open_signal_receiver(*aborting) as signals, self._tidy():
             return await first_of(main, partial(self._count_interrupts, signals))
 
     async def detach(self, run: jackline.Run) -> Exit:
@@ -132,7 +149,7 @@ class Follower:
         wanted = {name: fields[name] for name in ("runId", "stopReason", "text", "error", "usage")}
         if self.typed:
             wanted["output"] = result.output
-        print_json({"sessionId": self.session.id, **wanted, **more})
+        print_json({"sessionId": self.session.id, **wanted, "replayed": self.replayed, **more})
 
     async def _attend(self, run: jackline.Run, transcript: jackline.Subscription) -> Exit:
         """Deal with this run's questions, and with those of a run that it is queued behind."""
@@ -158,7 +175,7 @@ class Follower:
                     self._print_result(
                         await run.status(), questions=[each for each in state["questions"] if each["id"] in ids]
                     )
-                if not left_to_another(self.client.access, waiting[0].kind):
+                if not (self.unattended or left_to_another(self.client.access, waiting[0].kind)):
                     choices = "|".join(decisions_for(waiting[0]) or ["DECISION"]).replace("reply", "reply TEXT")
                     note(f"The run waits for a person: {self._command('answer')} {choices}")
                 return Exit.WAITING
@@ -177,6 +194,12 @@ class Follower:
             if self.terminal:  # someone is here, who can wait for that answer
                 await anyio.sleep_forever()
             return False
+        if self.unattended and question.run_id == run.id and (declining := _DECLINING.get(question.kind)):
+            note(f"Nobody attends this run, so the answer is: {declining.name}.")
+            if await self._decide(question, declining):
+                await anyio.sleep_forever()
+        elif self.unattended:
+            await anyio.sleep(_OTHERS_PATIENCE)
         while decision := await self.terminal.ask(question) if self.terminal else None:
             if await self._decide(question, decision):
                 await anyio.sleep_forever()
@@ -198,8 +221,8 @@ class Follower:
         return True
 
     async def _count_interrupts(self, signals: AsyncIterator[signal.Signals]) -> Exit:
-        await anext(signals)
-        self._printer.aside("Aborting the run. Press Ctrl-C again to leave without waiting.")
+        by_key = await anext(signals) == signal.SIGINT
+        self._printer.aside("Aborting the run." + " Press Ctrl-C again to leave without waiting." * by_key)
         self._interrupted.set()
         await anext(signals)
         self._printer.end_line()

@@ -14,35 +14,48 @@ from ._exits import Exit, Failure, no_such, reworded
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-_COMMANDS = {
-    "chat": "Talk to a session in the terminal.",
-    "ask": "Send a prompt and stream the answer.",
-    "answer": "Approve, deny or reply, for a run that waits.",
-    "abort": "Stop a session's run.",
-    "diff": "Print what a run changed, as a patch.",
-    "undo": "Take back what a run changed.",
-    "sessions": "List a server's sessions.",
-    "remove": "Remove sessions for good.",
-    "prune": "Remove the sessions that have not been used for a time.",
-    "acp": "Let an editor drive sessions, through the Agent Client Protocol.",
-    "bridge": "Serve chat UIs that speak the AI SDK's protocol or AG-UI.",
-    "doctor": "Check each layer, and name the first that fails.",
-    "trace": "Show what an agent did, step by step, and what it cost.",
-    "diagnose": "Suggest why a run went wrong.",
-    "export": "Write a session as JSON Lines or as a web page.",
-    "import": "Make a session from an export or from Pi's session file.",
-    "context": "Show what the model saw at a turn or a compaction.",
-    "replay": "Play a recorded run again, with one layer changed.",
-    "serve": "Run a server.",
-    "token": "Create, list and revoke tokens for remote access.",
-    "stop": "Stop the background server.",
-    "backup": "Copy the store, even while a server uses it.",
-    "migrate": "Move a SQLite store into PostgreSQL.",
-    "conformance": "Test any server or client of the protocol.",
-    "decode": "Print a captured byte stream, frame by frame.",
-    "eval": "Run tasks against a model, and grade what it did.",
-    "demo": "Watch a prompt survive a cut link. Needs no key.",
+_GROUPS = {
+    "Work with an agent": {
+        "chat": "Talk to a session in the terminal.",
+        "ask": "Send a prompt and stream the answer.",
+        "answer": "Approve, deny or reply, for a run that waits.",
+        "abort": "Stop a session's run.",
+        "diff": "Print what a run changed, as a patch.",
+        "undo": "Take back what a run changed.",
+        "demo": "Watch a prompt survive a cut link. Needs no key.",
+    },
+    "Manage sessions": {
+        "sessions": "List a server's sessions.",
+        "rename": "Set the name that lists show for a session.",
+        "fork": "Copy a session, to go on in another way.",
+        "export": "Write a session as JSON Lines or as a web page.",
+        "import": "Make a session from an export or from Pi's session file.",
+        "remove": "Remove sessions for good.",
+        "prune": "Remove the sessions that have not been used for a time.",
+    },
+    "Find out what happened": {
+        "trace": "Show what an agent did, step by step, and what it cost.",
+        "diagnose": "Suggest why a run went wrong.",
+        "context": "Show what the model saw at a turn or a compaction.",
+        "replay": "Play a recorded run again, with one layer changed.",
+        "eval": "Run tasks against a model, and grade what it did.",
+    },
+    "Run a server": {
+        "serve": "Run a server.",
+        "stop": "Stop the background server.",
+        "token": "Create, list and revoke tokens for remote access.",
+        "doctor": "Check each layer, and name the first that fails.",
+        "backup": "Copy the store, even while a server uses it.",
+        "migrate": "Move a SQLite store into PostgreSQL.",
+    },
+    "Connect other programs": {
+        "acp": "Let an editor drive sessions, through the Agent Client Protocol.",
+        "bridge": "Serve chat UIs that speak the AI SDK's protocol or AG-UI.",
+        "conformance": "Test any server or client of the protocol.",
+        "decode": "Print a captured byte stream, frame by frame.",
+    },
 }
+_COMMANDS = {name: job for group in _GROUPS.values() for name, job in group.items()}
 
 
 class _Commands(click.Group):
@@ -58,8 +71,10 @@ class _Commands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(_COMMANDS.items()))
+        width = max(map(len, _COMMANDS))
+        for heading, group in _GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), job) for name, job in group.items()])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
         """From the table: click would import every command for its line of help."""

@@ -1,5 +1,6 @@
-"""The prompt, from the command's words and standard input, and the schema of its result."""
+"""The prompt, from the command's words and standard input, its images, and the schema of its result."""
 
+import base64
 import json
 import os
 import select
@@ -11,6 +12,7 @@ from typing import Any
 
 import click
 
+from jackline._arguments import wire_input
 from jackline_protocol import ProtocolValidationError, encode_cbor
 from jackline_protocol._frames import MAX_FRAME_LENGTH
 from jackline_protocol._text import decode_saved_text
@@ -19,19 +21,39 @@ from jackline_protocol._written_json import explain_json, parse_written_json
 from ._exits import Exit, Failure
 from ._terminal import note
 
+image_option = click.option(
+    "--image",
+    "image_files",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(path_type=Path, readable=False),
+    help="Send a PNG, JPEG, GIF or WebP picture with the prompt. Repeatable.",
+)
+
+
+def read_images(paths: Sequence[Path]) -> list[bytes]:
+    """Now, so that a bad one starts nothing."""
+    try:
+        found = wire_input("", [path.expanduser() for path in paths]).get("images", [])
+    except OSError as error:
+        raise Failure(f"cannot read the image {error.filename}: {error.strerror}", Exit.WRONG_USE) from None
+    except ValueError as error:
+        raise Failure(str(error), Exit.WRONG_USE) from None
+    return [base64.b64decode(image["data"]) for image in found]
+
 
 def uses_stdin(words: Sequence[str]) -> bool:
     return "-" in words or not (words or os.isatty(0))
 
 
-def read_prompt(words: Sequence[str]) -> str:
+def read_prompt(words: Sequence[str], *, may_be_empty: bool = False) -> str:
     text = " ".join(word for word in words if word != "-")
     if uses_stdin(words):
         parts = [text, _read_stdin().rstrip("\n")]
         text = "\n\n".join(filter(None, parts[::-1] if words[:1] == ("-",) else parts))
     elif _input_waits():
         note("Standard input is not read beside a prompt. To send it too, add - after the prompt.")
-    if not text.strip():
+    if not (text.strip() or may_be_empty):
         raise click.UsageError('there is no prompt. Write one, as in: jackline ask "Fix the failing test"')
     return text
 

@@ -44,7 +44,9 @@ class Agent:
         if text == "die":
             await tell(start_call("Deploy", kind="execute", raw_input={"to": "staging"}))
             os._exit(3)
-        if text == "edit":
+        if text == "token":
+            await tell(chunk(schema.AgentMessageChunk, "agent_message_chunk", f"<{os.environ.get('TOKEN', '')}>"))
+        elif text == "edit":
             diff = schema.FileEditToolCallContent(type="diff", path="a.txt", new_text="new\n", old_text="old\n")
             await tell(start_call("Edit a.txt", kind="edit", content=[diff], raw_input={"path": "a.txt"}))
             kinds = ("allow_always", "allow_once", "reject_once")

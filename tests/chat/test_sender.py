@@ -4,8 +4,13 @@ import trio
 import jackline
 from jackline_cli._chat.drafts import Drafts, UnsentMessage, open_drafts, sessions_with_drafts
 from jackline_cli._chat.sender import Sender
+from jackline_cli._prompter import Prompter
 from jackline_testing import ServerThread
 from tests.support.network import free_port, token_for
+
+
+def sender_for(client, session, *rest):
+    return Sender(client, session, Prompter(client, session, None), *rest)
 
 
 @pytest.mark.parametrize("left_by_a_killed_chat", [False, True])
@@ -15,7 +20,8 @@ async def test_refused_text_returns_to_the_draft_only_if_it_cannot_have_arrived(
     drafts.messages = [UnsentMessage("Deploy")] if left_by_a_killed_chat else []
     with ServerThread(model=None) as server:
         async with jackline.connect(server.url) as client, trio.open_nursery() as nursery:
-            sender = Sender(client, await client.create_session(), drafts, lambda _: said.set(), returned.append)
+            session = await client.create_session()
+            sender = sender_for(client, session, drafts, lambda _: said.set(), lambda back: returned.append(back.text))
             nursery.start_soon(sender.run)
             sender.release() if left_by_a_killed_chat else sender.add(UnsentMessage("Deploy"))
             await said.wait()
@@ -38,7 +44,7 @@ async def test_only_the_principal_that_left_a_message_finds_it_and_settles_it(fo
         async with await connect_as("laptop") as client:
             session, message = await client.create_session("s"), UnsentMessage("Deploy")
             with open_drafts(client, "s") as drafts:
-                Sender(client, session, drafts, print, print).add(message)
+                sender_for(client, session, drafts, print, print).add(message)
             await session.prompt(message.text, key=message.key)  # it arrived, and the chat was killed
         for other in (jackline.connect(socket), await connect_as("phone"), await connect_as("laptop", "viewer")):
             async with other as client:
@@ -47,7 +53,7 @@ async def test_only_the_principal_that_left_a_message_finds_it_and_settles_it(fo
         async with await connect_as("laptop") as client, trio.open_nursery() as nursery:
             session, (tell, told) = await client.session("s"), trio.open_memory_channel(1)
             with open_drafts(client, "s") as drafts:
-                sender = Sender(client, session, drafts, tell.send_nowait, print)
+                sender = sender_for(client, session, drafts, tell.send_nowait, print)
                 nursery.start_soon(sender.run)
                 sender.release()
                 assert "Settled" in await told.receive()

@@ -74,7 +74,7 @@ def test_a_key_runs_once_even_across_a_restart(user):
     first = json.loads(user.run(*command, "Go").stdout)
     user.run("stop")
     assert json.loads(user.run(*command, "Go").stdout) == first
-    assert list(first) == list(detached) == ["sessionId", "runId", "stopReason", "text", "error", "usage"]
+    assert list(first) == list(detached) == ["sessionId", "runId", "stopReason", "text", "error", "usage", "replayed"]
     assert (first["runId"], first["stopReason"], first["text"]) == (detached["runId"], "complete", "Done.")
     assert first["usage"]["input"] == 3
     assert "another prompt" in user.run(*command, "Other", status=2).stderr

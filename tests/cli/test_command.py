@@ -20,6 +20,12 @@ def test_help_has_an_example(name):
     assert re.search(rf"Examples?:\n +jackline {name}", invoke(name, "--help").stdout)
 
 
+def test_help_groups_the_commands_by_job():
+    groups = dict(re.findall(r"^(\w[\w ]+):\n((?:  .*\n)+)", invoke("--help").stdout, re.MULTILINE))
+    assert re.findall(r"^  (\w+)", groups["Manage sessions"], re.MULTILINE)[:3] == ["sessions", "rename", "fork"]
+    assert "  prune " in groups["Manage sessions"] and "  serve " in groups["Run a server"]
+
+
 def test_serves_help_shows_the_everyday_settings():
     shown = invoke("serve", "--help").stdout
     assert [flag for flag in ("--thinking", "--agent", "--mcp-config", "--database") if flag not in shown] == []

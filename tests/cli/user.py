@@ -41,11 +41,14 @@ class User:
             options["stdin"] = subprocess.PIPE
         return finish(self.start(*args, **options), status, input)
 
-    def _run_forked(self, args, status):
+    def run_with(self, variables, *args, status=0):
+        return self._run_forked(args, status, variables)
+
+    def _run_forked(self, args, status, variables=()):
         """Any option, and `start`, give a fresh interpreter with pipes."""
         with scratch_folder() as folder:
             stdout, stderr = folder / "stdout", folder / "stderr"
-            process = Forked(args, stdout=stdout, stderr=stderr, env=self.env, cwd=self.project)
+            process = Forked(args, stdout=stdout, stderr=stderr, env=self.env | dict(variables), cwd=self.project)
             return _checked(args, process.wait(90), stdout.read_text(), stderr.read_text(), status)
 
     def processes(self):

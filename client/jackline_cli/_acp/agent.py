@@ -14,6 +14,7 @@ import jackline
 from jackline_journal._transcript import TranscriptState
 
 from .._connecting import explain
+from .._prompter import Prompter
 from .content import read_prompt
 from .conversation import EditorSession, failure
 from .editor import Editor
@@ -21,21 +22,31 @@ from .editor import Editor
 _PROTOCOL_VERSION = 1
 
 
-async def serve(client: jackline.Client, server: str | None, settings: dict[str, Any]) -> None:
+async def serve(
+    client: jackline.Client, server: str | None, settings: dict[str, Any], variables: dict[str, str] | None
+) -> None:
     """Until standard input ends. Runs go on after that."""
     async with anyio.create_task_group() as tasks:
         # The SDK answers "method not found" for the methods of its interface that are left out.
-        await acp.run_agent(cast(acp.Agent, _EditorAgent(client, server, settings, tasks)))
+        await acp.run_agent(cast(acp.Agent, _EditorAgent(client, server, settings, variables, tasks)))
         tasks.cancel_scope.cancel()
 
 
 class _EditorAgent:
     _link: acp.Client
 
-    def __init__(self, client: jackline.Client, server: str | None, settings: dict[str, Any], tasks: TaskGroup) -> None:
+    def __init__(
+        self,
+        client: jackline.Client,
+        server: str | None,
+        settings: dict[str, Any],
+        variables: dict[str, str] | None,
+        tasks: TaskGroup,
+    ) -> None:
         self._client = client
         self._server = server
         self._settings = settings
+        self._variables = variables
         self._tasks = tasks
         self._has_forms = False
         self._conversations: dict[str, EditorSession] = {}
@@ -104,7 +115,8 @@ class _EditorAgent:
             state: TranscriptState = transcript.value
         workspace = state["settings"].get("workspace") or cwd
         editor = Editor(self._link, session.id, has_forms=self._has_forms)
-        conversation = EditorSession(session, self._client.access, editor, self._tasks, workspace)
+        prompter = Prompter(self._client, session, self._variables)
+        conversation = EditorSession(session, prompter, self._client.access, editor, self._tasks, workspace)
         self._conversations[session.id] = conversation
         if state["scripted"]:
             conversation.notes.append("The model is scripted.")

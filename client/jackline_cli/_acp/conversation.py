@@ -17,6 +17,7 @@ from jackline import events
 
 from .._display.questions import DECISIONS, Decision, left_to_another, read_decision
 from .._journal import entries_of
+from .._prompter import Prompter
 from .content import fenced
 from .editor import Dismissed, Editor
 from .history import History, ShownRun
@@ -42,6 +43,7 @@ class EditorSession:
     def __init__(
         self,
         session: jackline.Session,
+        prompter: Prompter,
         access: jackline.Access | None,
         editor: Editor,
         tasks: TaskGroup,
@@ -60,6 +62,12 @@ class EditorSession:
         self._outcome: asyncio.Future[_Outcome] | None = None
         self._reply: asyncio.Future[str] | None = None
         self._sent: events.Answered | None = None
+        self._prompter, self._lending = prompter, anyio.CancelScope()
+        tasks.start_soon(self._keep_lending)
+
+    async def _keep_lending(self) -> None:
+        with self._lending:
+            await self._prompter.keep_lending()
 
     async def replay(self) -> History:
         """Show all that is stored, in order, that of the run under way included."""
@@ -75,7 +83,7 @@ class EditorSession:
 
     async def aclose(self) -> None:
         """Stop showing. The runs go on."""
-        for scope in self._runs.values():
+        for scope in (*self._runs.values(), self._lending):
             scope.cancel()
         self.lent.close()
         self._end_turn("cancelled")
@@ -121,7 +129,7 @@ class EditorSession:
         async with await self.session.transcript() as transcript:
             if (busy := transcript.value["run"]) and busy["runId"] not in self._runs:
                 await self._editor.say("Another client's run is under way. This prompt waits for it.")
-        self.follow((await self.session.prompt(text, images=images)).id)
+        self.follow((await self._prompter.prompt(text, images)).id)
 
     def _end_turn(self, outcome: _Outcome) -> None:
         if self._outcome is not None and not self._outcome.done():

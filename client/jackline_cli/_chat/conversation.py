@@ -6,7 +6,7 @@ import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import anyio
 from prompt_toolkit.buffer import Buffer
@@ -21,6 +21,7 @@ from .._display.questions import DECISIONS, left_to_another, read_decision
 from .._display.render import lines, plain, row
 from .._exits import Failure
 from .._follow import SCRIPTED, first_of
+from .._prompter import Prompter
 from .._terminal import one_line
 from . import live, slash
 from .drafts import Drafts, UnsentMessage, chat_folder, sessions_with_drafts
@@ -35,6 +36,14 @@ _COLOUR = re.compile("\x1b\\[[0-9;]*m")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+class Visit(NamedTuple):
+    """What the command brings to each session that it shows."""
+
+    new_settings: dict[str, Any]
+    variables: dict[str, str] | None  # to lend to its runs
+    images: list[bytes]  # for the next message; emptied once that has them
+
+
 class Chat:
     def __init__(
         self,
@@ -42,7 +51,7 @@ class Chat:
         session: jackline.Session,
         transcript: jackline.Subscription,
         drafts: Drafts,
-        new_settings: dict[str, Any],
+        visit: Visit,
     ) -> None:
         self._client, self._session, self._transcript, self._drafts = client, session, transcript, drafts
         # The state whose entries have all been printed: nobody is asked about what they cannot see yet.
@@ -51,8 +60,11 @@ class Chat:
         self._scrollback = Scrollback()
         self._screen = Screen(chat_folder() / "history", self._above, self._below)
         self._buffer = self._screen.buffer
-        self._sender = Sender(client, session, drafts, self._screen.say, self._give_back)
-        self._slash = slash.Slash(client, session, self._screen, new_settings)
+        self._images = visit.images
+        self._interrupted: str | None = None  # the run that Ctrl-C has been pressed for
+        self._prompter = Prompter(client, session, visit.variables)
+        self._sender = Sender(client, session, self._prompter, drafts, self._screen.say, self._give_back)
+        self._slash = slash.Slash(client, session, self._screen, visit.new_settings)
         self._add_job, self._jobs = anyio.create_memory_object_stream[Callable[[], Awaitable[None]]](_MAX_JOBS)
         self._begun_at: str | None = None  # the question that was open when the draft was begun
         self._next: jackline.Session | None = None
@@ -64,7 +76,7 @@ class Chat:
         bind(partial(self._buffer.insert_text, "\n"), "c-j")
         bind(self._abort, "escape")
         bind(self._complete, "tab")
-        bind(self._put_away, "c-c")
+        bind(self._interrupt, "c-c")
         bind(self._leave, "c-d")
         bind(self._screen.app.suspend_to_background, "c-z")
 
@@ -72,7 +84,8 @@ class Chat:
         """Returns the session to go to next, or None when the person leaves."""
         self._greet()
         with self._add_job, self._jobs:
-            await first_of(self._show, self._follow, self._sender.run, self._work, self._tick, _until_told_to_end)
+            helpers = (self._sender.run, self._prompter.keep_lending, self._work, self._tick, _until_told_to_end)
+            await first_of(self._show, self._follow, *helpers)
         return self._next
 
     def _greet(self) -> None:
@@ -141,6 +154,8 @@ class Chat:
             parts.append(row(" Connection lost. This view is stale; reconnecting… ", "bold reverse red"))
         else:
             parts += live.activity(self._state, anyio.current_time(), self._client.access)
+        if count := len(self._images):
+            parts.append(row(f"  Your next message takes {count} image{'s' * (count > 1)}.", "dim"))
         if self._drafts.error:
             parts.append(plain(self._drafts.error, "red"))
         if choices := slash.matching(self._buffer.text):
@@ -165,8 +180,10 @@ class Chat:
         self._drafts.draft = _SURROGATE.sub("\ufffd", buffer.text)
         self._drafts.save()
 
-    def _give_back(self, text: str) -> None:
-        self._buffer.document = Document("\n".join(filter(None, [text, self._buffer.text])))
+    def _give_back(self, message: UnsentMessage) -> None:
+        self._buffer.document = Document("\n".join(filter(None, [message.text, self._buffer.text])))
+        if message.images:  # kept, they could make every later message fail too
+            self._screen.say("Its images are dropped.")
         self._begun_at = None
 
     def _clear(self, *, remember: bool = True) -> None:
@@ -186,6 +203,8 @@ class Chat:
             self._begun_at = None
             self._screen.say("That question is closed, so nothing was sent. Enter sends your text as a message.")
         elif self._sender.add(message := self._message(text.strip())):
+            if message.images:
+                self._images.clear()
             self._clear(remember=message.kind != "answer" or bool(message.decision[1]))
 
     def _message(self, text: str) -> UnsentMessage:
@@ -195,7 +214,9 @@ class Chat:
         if kind in DECISIONS and (self._begun_at or kind == "question") and (decision := read_decision(kind, text)):
             answer = (decision.name.replace("-", "_"), decision.text)
             return UnsentMessage(text, "answer", questions[0].question_id, answer)
-        return UnsentMessage(text, "steer", run["runId"]) if run and run["kind"] == "prompt" else UnsentMessage(text)
+        if run and run["kind"] == "prompt":
+            return UnsentMessage(text, "steer", run["runId"], images=list(self._images))
+        return UnsentMessage(text, images=list(self._images))
 
     def _command(self, name: str, argument: str) -> None:
         if name not in slash.COMMANDS:
@@ -243,11 +264,21 @@ class Chat:
             common = os.path.commonprefix(names)  # noqa: RUF071 (they are not paths)
             self._buffer.document = Document(common + " " * (len(names) == 1))
 
-    def _put_away(self) -> None:
+    def _interrupt(self) -> None:
+        run = None if self._viewer else self._state["run"]
         if self._buffer.text:
             self._clear()
+        elif run and run["runId"] != self._interrupted:
+            self._interrupted = run["runId"]
+            self._screen.say("Aborting the run. Press Ctrl-C again to leave.")
+            self._abort()
+        elif run and not self._transcript.stale:
+            self._start(self._leave_in_turn)  # behind the abort, which leaving would cancel
         else:
             self._leave()
+
+    async def _leave_in_turn(self) -> None:
+        self._leave()
 
     def _leave(self) -> None:
         if self._screen.app.is_running and not self._screen.app.is_done:

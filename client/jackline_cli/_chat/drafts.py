@@ -26,6 +26,7 @@ class UnsentMessage(msgspec.Struct):
     target: str = ""  # the run to steer, or the question to answer
     decision: tuple[str, str | None] = ("", None)
     key: str = msgspec.field(default_factory=lambda: secrets.token_hex(16))
+    images: list[bytes] = []
 
 
 class _Saved(msgspec.Struct):

@@ -7,6 +7,7 @@ import anyio
 
 import jackline
 
+from .._prompter import Prompter
 from .drafts import Drafts, UnsentMessage
 
 _PAUSE = 0.5
@@ -17,12 +18,14 @@ class Sender:
         self,
         client: jackline.Client,
         session: jackline.Session,
+        prompter: Prompter,
         drafts: Drafts,
         say: Callable[[str], None],
-        give_back: Callable[[str], None],
+        give_back: Callable[[UnsentMessage], None],
     ) -> None:
         self._client, self._session, self._drafts = client, session, drafts
         self._say, self._give_back = say, give_back
+        self._prompter = prompter
         self._wake = anyio.Event()
         self._doubted = {message.key for message in drafts.messages}
         self.held = bool(drafts.messages)  # an order from another day must not leave unasked
@@ -78,7 +81,7 @@ class Sender:
     def _refused(self, message: UnsentMessage, error: Exception) -> None:
         code = error.code if isinstance(error, jackline.ServerError) else None
         if code == "run_ended":  # too late to steer, so it begins the next run
-            self._drafts.messages[0] = UnsentMessage(message.text, key=f"{message.key}-prompt")
+            self._drafts.messages[0] = UnsentMessage(message.text, key=f"{message.key}-prompt", images=message.images)
             self._drafts.save(sync=True)
             return
         if message.key in self._doubted and code != "question_closed":
@@ -88,7 +91,7 @@ class Sender:
             return
         self._drafts.messages.pop(0)
         if code != "question_closed" or message.decision[1]:
-            self._give_back(message.text)
+            self._give_back(message)
         self._drafts.save(sync=True)
         self._say("Someone else answered first." if code == "question_closed" else f"Not sent: {error}")
 
@@ -96,9 +99,9 @@ class Sender:
         if message.kind == "answer":
             await self._session.answer(message.target, *message.decision, key=message.key)
         elif message.kind == "steer":
-            await self._session.run(message.target).steer(message.text, key=message.key)
+            await self._session.run(message.target).steer(message.text, images=message.images, key=message.key)
         else:
-            await self._session.prompt(message.text, key=message.key)
+            await self._prompter.prompt(message.text, message.images, key=message.key)
 
 
 async def _can_be_settled(lost: jackline.OutcomeUnknown) -> bool:

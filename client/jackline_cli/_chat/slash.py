@@ -33,7 +33,7 @@ _KEYS = {
     "Alt-Enter": "new line (also Ctrl-J)",
     "Esc": "abort the run",
     "Up, Ctrl-R": "earlier messages",
-    "Ctrl-C": "put the draft away in the history; with no draft, leave",
+    "Ctrl-C": "put the draft away; with no draft, abort the run; when idle, leave",
     "Ctrl-D": "leave, keeping the draft",
 }
 _LISTED = 20

@@ -6,7 +6,8 @@ import click
 from jackline_server.command import StoreError, back_up
 
 from .._exits import Failure
-from .._local.settings import config_option, load_settings
+from .._local.settings import load_settings
+from .._local.settings_file import config_option
 from .._terminal import note
 
 

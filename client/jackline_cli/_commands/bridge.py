@@ -1,4 +1,5 @@
 import logging
+import os
 import socket
 
 import click
@@ -10,6 +11,8 @@ from .._connecting import NAME, url_option
 from .._credentials import given_trust, trust_options
 from .._exits import Failure
 from .._local.background import ensure_background_server
+from .._local.own_server import own_server
+from .._local.settings_file import kept_config_option
 from .._terminal import note
 
 _GRACE = 1  # seconds for which a stop waits for streams. Their runs go on, and pages resume them.
@@ -17,6 +20,7 @@ _GRACE = 1  # seconds for which a stop waits for streams. Their runs go on, and 
 
 @click.command()
 @url_option
+@kept_config_option
 @trust_options
 @click.option("--host", default="127.0.0.1", show_default=True, type=NAME, help="The address to listen on.")
 @click.option("--port", default=8766, show_default=True, type=click.IntRange(0, 65535), help="0 takes a free one.")
@@ -36,7 +40,7 @@ def command(server: str | None, host: str, port: int, origin: tuple[str, ...], m
         from jackline_bridge import create_app
     except ImportError as error:
         raise Failure(explain_import(error, "this command", "bridge")) from None
-    url, trust = server or ensure_background_server(), given_trust()
+    url, trust = server or ensure_background_server(own_server(), os.environ), given_trust()
     try:
         _check_address(url, trust["allow_cleartext"])
         app = create_app(url, origins=origin, max_requests=max_requests, **trust)

@@ -16,23 +16,21 @@ from .._checkup import Checkup
 from .._connecting import NAME, connect, server_option
 from .._exits import Exit, Failure
 from .._journal import pages
+from .._local.own_server import own_server
 from .._local.places import default_socket
-from .._local.settings import config_option
+from .._local.settings_file import given_config
 from .._terminal import note, one_line, print_json, print_table, printable
 
 
 @click.command()
 @server_option
-@config_option
 @click.option("--offline", is_flag=True, help="Send the model nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option(
     "--report", type=click.Path(path_type=Path), metavar="FILE", help="Write a new JSON file to share, with no secrets."
 )
 @click.option("--with-session", metavar="ID", type=NAME, help="Put that session's whole conversation in the report.")
-def command(
-    server: str | None, config: Path | None, offline: bool, as_json: bool, report: Path | None, with_session: str | None
-) -> None:
+def command(server: str | None, offline: bool, as_json: bool, report: Path | None, with_session: str | None) -> None:
     """Check each layer from the settings to the model, and name the first that fails.
 
     The server sends its model four requests, two of them with 22 KB of filler. No server is started.
@@ -43,7 +41,7 @@ def command(
     """
     if with_session and not report:
         raise click.UsageError("--with-session needs --report FILE.")
-    url = server or f"unix://{default_socket()}"
+    url, config = server or _own_url(), given_config()
     checkup = Checkup(url, (lambda _: None) if as_json else _print_check)
     with ExitStack() as unfinished:
         file = report and unfinished.enter_context(_create(report))  # first, so that a bad path costs no tokens
@@ -61,6 +59,13 @@ def command(
             note(f"Wrote {report}. {holds if with_session else 'It holds no key, token or conversation.'}")
         unfinished.pop_all()
     raise click.exceptions.Exit(Exit.ERROR if checkup.failure else Exit.COMPLETE)
+
+
+def _own_url() -> str:
+    try:
+        return own_server().url
+    except Failure:  # the first check says what is wrong with the settings
+        return f"unix://{default_socket()}"
 
 
 def _print_check(check: Check) -> None:

@@ -19,8 +19,10 @@ from jackline_server.command import CommandServer, StoreError
 from .._exits import Exit, Failure, reworded
 from .._local.background import with_advice_to_stop
 from .._local.logs import json_error, log_to_stderr
+from .._local.own_server import added_socket, unix_socket
 from .._local.places import config_file, default_socket, state_folder
-from .._local.settings import SETTINGS, Setting, asked_log_format, config_option, load_settings, name_sources
+from .._local.settings import SETTINGS, Setting, asked_log_format, load_settings, name_sources
+from .._local.settings_file import config_option
 from .._terminal import printable
 
 log = logging.getLogger("jackline")
@@ -140,12 +142,10 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
 
 def _with_unix_socket(settings: Settings) -> Settings:
     """Adds a Unix socket if there is none, since an owner who has no token can get one only there."""
-    if any("://" not in url.removeprefix("unix://") for url in settings.listen):
+    if unix_socket(settings.listen):
         return settings
-    path = default_socket() if settings.data is None else Path(settings.data, "jackline.sock")
-    if settings.database is not None:  # other nodes may share the folder, but not the port
-        port = settings.listen[0].rpartition(":")[2].strip("/")
-        path = path.with_name(f"jackline-{port if port.isdecimal() and int(port) else f'p{os.getpid()}'}.sock")
+    path = added_socket(settings.listen, settings.data, settings.database)
+    path = path or Path(settings.data or default_socket().parent, f"jackline-p{os.getpid()}.sock")
     return structs.replace(settings, listen=[*settings.listen, f"unix://{path}"])
 
 

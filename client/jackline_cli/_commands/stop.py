@@ -5,16 +5,18 @@ import click
 import psutil
 
 from .._exits import Failure
-from .._local import places
 from .._local.background import background_lock, listener_pid
+from .._local.own_server import own_server
+from .._local.settings_file import kept_config_option
 from .._terminal import note
 
 _PATIENCE_SECONDS = 60
 
 
 @click.command()
+@kept_config_option
 def command() -> None:
-    """Stop the server on your default socket, and wait until it has gone.
+    """Stop the server that your settings start, and wait until it has gone.
 
     Its sessions are kept, and the next `jackline ask` starts it again with the settings of that moment.
 
@@ -22,7 +24,7 @@ def command() -> None:
     Example:
       jackline stop
     """
-    path = places.default_socket()
+    path = own_server().socket
     with background_lock():
         pid = listener_pid(path)
         if pid is None:

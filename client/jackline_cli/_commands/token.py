@@ -1,4 +1,5 @@
 import re
+import shlex
 import sys
 from datetime import datetime
 from typing import Any
@@ -10,7 +11,12 @@ from jackline_protocol._services import ACCESS
 
 from .._connecting import DURATION, NAME, server_option, talk, timeout_option
 from .._exits import Exit, Failure
+from .._local.background import listener_pid, stop_command
+from .._local.own_server import own_server
+from .._local.settings_file import config_flags
 from .._terminal import note, print_json, print_table, printable
+
+_CONSOLE = ("--listen", "ws://127.0.0.1:8765")
 
 
 @click.group()
@@ -55,6 +61,12 @@ def create(
     if principal is not None and not re.fullmatch(r"[\w.-]{1,64}", principal):
         raise click.BadParameter("use up to 64 letters, digits, dots and dashes", param_hint="--principal")
 
+    if link and server is None and listener_pid((own := own_server()).socket) is None:
+        serve = shlex.join(["jackline", "serve", *config_flags(), *([] if own.has_console else _CONSOLE)])
+        raise Failure(
+            f"no server is running, so there is no console to link to. Start one with `{serve}`, then repeat this."
+        )
+
     async def make(client: jackline.Client) -> Exit:
         options = {"role": role, "sessionId": session, "expiresIn": expires, "principal": principal}
         made = await client.call(ACCESS, "create", options)
@@ -62,8 +74,8 @@ def create(
             await client.call(ACCESS, "revoke", made["id"])
             if made["token"] is None:
                 raise Failure("the reply with the token was lost, so it has been revoked. Run the command again.")
-            start = "Start it with" if server else "Run `jackline stop`, then `jackline serve` with"
-            raise Failure(f"this server has no console. {start} --listen ws://127.0.0.1:8765, or drop --link.")
+            start = "Start it with" if server else f"Run `{stop_command()}`, then `jackline serve` with"
+            raise Failure(f"this server has no console. {start} {shlex.join(_CONSOLE)}, or drop --link.")
         if as_json:
             print_json(made)
         else:

@@ -14,7 +14,7 @@ from jackline_protocol._advice import did_you_mean, explain_invalid
 from jackline_protocol._text import decode_saved_text
 from jackline_server import Settings
 
-from .._local.settings import parse_toml
+from .._local.settings_file import parse_toml
 
 _Count = Annotated[int, Meta(ge=0)]
 _Text = Annotated[str, Meta(pattern=r"\S")]

@@ -34,7 +34,11 @@ def made_state_folder() -> Path:
 
 def default_socket() -> Path:
     """Not in XDG_RUNTIME_DIR, which cron lacks and which goes at logout, while runs go on."""
-    path = state_folder() / "jackline.sock"
+    return short_enough(state_folder() / "jackline.sock")
+
+
+def short_enough(path: Path) -> Path:
+    """A socket's path, moved to a private folder in /tmp if it is too long."""
     if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
         return path
     folder = Path("/tmp", f"jackline-{os.getuid()}-{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}")

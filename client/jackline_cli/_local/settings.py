@@ -1,39 +1,24 @@
 """The server's settings from flags, variables and the TOML file, all derived from the `Settings` struct."""
 
-import os
 import re
-import tomllib
-import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import click
 import msgspec
 from msgspec import inspect
 
 from jackline_protocol._advice import did_you_mean
-from jackline_protocol._endpoint import require_scheme
-from jackline_protocol._text import decode_saved_text
 from jackline_server import Settings
 
 from .._exits import Exit, Failure
 from . import places
+from .settings_file import PATH_LISTS, anchor, read_file
 from .tool_names import read_tool_names
 
-_PATH_LISTS = ("allow_workspace", "sandbox_read", "sandbox_write", "sandbox_hide")
-_PATHS = ("data", "workspace", "tls_cert", "tls_key", "node_ca", "mcp_config", *_PATH_LISTS)
 _OTHER_VARIABLES = ("JACKLINE_CONFIG", "JACKLINE_SERVER", "JACKLINE_TOKEN", "JACKLINE_CA", "JACKLINE_ALLOW_CLEARTEXT")
-
-config_option = click.option(
-    "--config",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    envvar="JACKLINE_CONFIG",
-    help="A TOML file of settings, in place of ~/.config/jackline/config.toml.",
-)
 
 
 @dataclass(frozen=True)
@@ -121,7 +106,7 @@ def _from_flags(flags: Mapping[str, Any]) -> Iterator[_Given]:
 def _from_variables(environ: Mapping[str, str]) -> Iterator[_Given]:
     for setting in SETTINGS.values():
         if text := environ.get(setting.variable, "").strip():
-            separator = "," if setting.name in ("listen", "origin", *_PATH_LISTS) else "\n"  # a sentence holds commas
+            separator = "," if setting.name in ("listen", "origin", *PATH_LISTS) else "\n"  # a sentence holds commas
             items = [item.strip() for item in text.split(separator) if item.strip()]
             yield _Given(setting, items if setting.is_list else text, setting.variable)
 
@@ -139,24 +124,12 @@ def asked_log_format(flag: str | None, environ: Mapping[str, str], config: Path 
     """For reporting that the other settings cannot be loaded."""
     table: dict[str, Any] = {}
     with suppress(Failure):
-        _, table = _read_file(config)
+        _, table = read_file(config)
     return flag or environ.get("JACKLINE_LOG_FORMAT", "").strip() or table.get("log_format", table.get("log-format"))
 
 
-def _read_file(named: Path | None) -> tuple[Path, dict[str, Any]]:
-    path = named.expanduser() if named else places.config_file()
-    try:
-        return path, parse_toml(decode_saved_text(path.read_bytes()))
-    except OSError as error:
-        if named is None and isinstance(error, FileNotFoundError | NotADirectoryError):
-            return path, {}
-        raise Failure(f"cannot read {path}: {error.strerror}", Exit.WRONG_USE) from None
-    except (ValueError, RecursionError) as error:
-        raise Failure(f"{path} is not valid TOML: {error}", Exit.WRONG_USE) from None
-
-
 def _from_file(named: Path | None) -> Iterator[_Given]:
-    path, table = _read_file(named)
+    path, table = read_file(named)
     if [table.pop(key) for key in ("mcp_servers", "mcp-servers", "mcpServers") if key in table]:
         # The server reads these tables itself, so that their secrets never become settings.
         others = table.pop("mcp_config", table.pop("mcp-config", []))
@@ -171,17 +144,6 @@ def _from_file(named: Path | None) -> Iterator[_Given]:
         yield _Given(setting, value, str(path), path.absolute().parent)
 
 
-def parse_toml(text: str) -> dict[str, Any]:
-    """Names the character at fault, which in pasted text is often invisible, or looks like a quote."""
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        place = re.search(r"line (\d+), column (\d+)", str(error))
-        if place and (found := text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]):
-            raise ValueError(f"{error}: found {found!r} ({unicodedata.name(found, 'a control').lower()})") from None
-        raise
-
-
 def _convert(given: _Given) -> Any:
     setting = given.setting
     value = given.value
@@ -191,9 +153,9 @@ def _convert(given: _Given) -> Any:
         if setting.name in ("tools", "member_tools"):
             value = read_tool_names(msgspec.convert(value, list[str]))
         elif isinstance(value, list):
-            value = [_anchor(setting.name, item, given.folder) for item in value]
+            value = [anchor(setting.name, item, given.folder) for item in value]
         else:
-            value = _anchor(setting.name, value, given.folder)
+            value = anchor(setting.name, value, given.folder)
         return msgspec.convert(value, setting.annotation, strict=False)
     except ValueError as error:
         problem = str(error).replace(" | null", "").replace(", got `str`", "")
@@ -202,24 +164,3 @@ def _convert(given: _Given) -> Any:
         place = f"{given.source}: {setting.name}" if given.folder else given.source
         shown = "that" if setting.name == "database" else repr(given.value)  # it may hold a password
         raise Failure(f"{place} cannot be {shown}. {problem}.", Exit.WRONG_USE) from None
-
-
-def _anchor(name: str, value: Any, folder: Path | None) -> Any:
-    """Expand `~`, which no shell has done, and start a file's relative paths at that file."""
-    if not isinstance(value, str):
-        return value
-    if "\0" in value:
-        raise ValueError("Expected text without NUL")
-    if name == "listen":
-        require_scheme(value)
-    if name in _PATHS or (name == "listen" and "://" not in value):
-        prefix = ""
-    elif name == "listen" and value.startswith("unix://"):
-        prefix = "unix://"
-    elif name == "model" and value.startswith("script:"):
-        prefix = "script:"
-    else:
-        return value
-    if not (path := value.removeprefix(prefix)):
-        raise ValueError("Expected a path")
-    return prefix + os.path.abspath(os.path.join(folder or "", os.path.expanduser(path)))
