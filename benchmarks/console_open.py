@@ -28,7 +28,7 @@ OPEN = """async (id) => {
   while (document.querySelector(".assistant")) await frame();
   const start = performance.now();
   location.hash = `session=${id}`;
-  while (!document.querySelector(".assistant:last-child")) await frame();
+  while (!document.querySelector(".assistant strong")) await frame();
   await frame();
   return performance.now() - start;
 }"""

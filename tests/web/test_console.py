@@ -39,7 +39,7 @@ def test_the_timeline_draws_each_turn_and_follows_the_run(site, visit):
     expect(page.get_by_text("No steps yet.")).to_be_visible()
     session.prompt("Look").wait()
     expect(page.locator(".step b")).to_have_text(["failed attempt", "read", "answer"])
-    expect(page.locator(".step code").nth(1)).to_have_text('{"path":"<img src=x>"}')
+    expect(page.locator(".step code").nth(1)).to_have_text('{"path": "<img src=x>"}')
     bars = page.locator(".chart button")
     assert bars.nth(1).bounding_box()["height"] == pytest.approx(bars.nth(2).bounding_box()["height"] / 2, abs=2)
     page.get_by_role("button", name="Turn 1, step 2").click()

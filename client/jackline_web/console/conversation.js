@@ -1,9 +1,8 @@
 // The conversation view of a session: its journal, what is under way, and the composer.
 
 import { Controls } from "./controls.js";
-import { h, patch, setText } from "./dom.js";
+import { h, setText } from "./dom.js";
 import { Journal } from "./journal.js";
-import { markdown } from "./markdown.js";
 import { Scroller } from "./scroller.js";
 
 /** @import {State} from "./types.js" */
@@ -11,10 +10,7 @@ import { Scroller } from "./scroller.js";
 
 export class Conversation {
   #empty = h("div", { class: "empty" }, h("h2", {}, "Nothing here yet"), h("p", {}, "A run goes on after you close this page."));
-  #partial = h("div", { class: "prose partial" });
   #activity = h("div", { class: "activity" });
-  /** @type {State | null} */
-  #shown = null;
   #controls;
   #scroller;
   /** @type {Journal} */
@@ -22,11 +18,10 @@ export class Conversation {
 
   /** @param {ViewContext} context */
   constructor(context) {
-    const { session, signal } = context;
-    const scroller = (this.#scroller = new Scroller(() => this.#journal.loadOlder(), signal));
-    this.#journal = new Journal(session, (change) => scroller.keepingPlace(change));
+    const scroller = (this.#scroller = new Scroller(() => this.#journal.loadOlder(), context.signal));
+    this.#journal = new Journal(context, (change) => scroller.keepingPlace(change));
     this.#controls = new Controls(context, () => scroller.toEnd());
-    scroller.content.append(this.#empty, this.#journal.element, this.#partial, this.#activity, ...this.#controls.rows);
+    scroller.content.append(this.#empty, this.#journal.element, this.#activity, ...this.#controls.rows);
     this.element = h("div", { class: "view" }, scroller.element, this.#controls.footer);
   }
 
@@ -36,13 +31,10 @@ export class Conversation {
 
   /** @param {State} state @param {boolean} stale */
   show(state, stale) {
-    const { partial } = state;
     this.#empty.hidden = state.entries.some(({ type }) => type !== "config");
     this.#journal.show(state, this.#scroller.following);
-    if (partial !== this.#shown?.partial) patch(this.#partial, markdown((partial?.offset ? "…" : "") + (partial?.text ?? "")));
     this.#controls.show(state, stale);
     setText(this.#activity, stale ? "" : activity(state));
-    this.#shown = state;
   }
 }
 

@@ -1,13 +1,19 @@
 // How each journal entry reads, apart from those of tool calls.
 
+import { changesRow } from "./changes.js";
 import { button, h } from "./dom.js";
 import { explain } from "./format.js";
-import { markdown } from "./markdown.js";
+import { gallery } from "./images.js";
+import { Prose } from "./prose.js";
 import { mayBeUnheard, unheardRow } from "./unheard.js";
 
-/** @import {Entry, Session} from "./types.js" */
+/** @import {Answer} from "./answer.js" */
+/** @import {Formatter} from "./formatter.js" */
+/** @import {ViewContext} from "./session-page.js" */
+/** @import {Entry} from "./types.js" */
+/** @typedef {ViewContext & {formatter: Formatter}} RowContext */
 
-const IMAGE_TYPES = new Set(["image/png", "image/jpeg", "image/gif", "image/webp"]);
+const LONG = 4000; // characters
 
 /** @type {Record<string, string>} */
 const ENDINGS = {
@@ -24,14 +30,61 @@ const ENDINGS = {
 // The server's own sentence for these says the same, and names the limit.
 const LIMITS = new Set(["length", "max_turns", "budget", "loop"]);
 
-/** Null for an entry with nothing to show. @param {Entry} entry @param {Session} session @returns {HTMLElement | null} */
-export function entryRow(entry, session) {
-  const row = content(entry);
-  if (mayBeUnheard(entry)) return unheardRow(entry, session, row);
-  if (row && entry.clipped) {
-    row.append(showAll(async () => row.replaceWith(content(await session.entry(entry.id)) ?? row)));
+/** Null for an entry with nothing to show. @param {Entry} entry @param {RowContext} context @returns {HTMLElement | null} */
+export function entryRow(entry, context) {
+  if (entry.type === "assistant") return answerRow(entry, context, false);
+  const { session } = context;
+  const row = content(entry, context);
+  if (mayBeUnheard(entry)) return unheardRow(entry, session, ending(entry, row, context));
+  // A short message is shortened only for its images, which load by themselves.
+  if (row && entry.clipped && !(entry.images?.length && entry.text.length < 500)) {
+    row.append(showAll(async () => row.replaceWith(content(await session.entry(entry.id), context) ?? row)));
   }
+  return ending(entry, row, context);
+}
+
+/** A run's end is followed by what the run changed. @param {Entry} entry @param {HTMLElement | null} row @param {RowContext} context */
+function ending({ type, runId }, row, context) {
+  return type === "run_end" && runId ? h("div", { class: "ending" }, row, changesRow(runId, context)) : row;
+}
+
+/**
+ * @param {Entry} entry @param {RowContext} context @param {boolean} whole whether to read the rest of a shortened entry at once
+ * @param {Answer} [streamed] the answer as it was shown under way, which becomes the row
+ */
+export function answerRow(entry, { session, formatter }, whole, streamed) {
+  if (!entry.text && !thinkingOf(entry)) return null;
+  const row = streamed?.element ?? h("div");
+  row.className = "assistant";
+  row.removeAttribute("aria-busy");
+  let prose = streamed?.prose ?? new Prose(formatter);
+  if (!streamed) row.append(prose.element);
+  const thinking = thinkingOf(entry) && folded("Thinking", async () => thinkingOf(entry.clipped ? await session.entry(entry.id) : entry), formatter);
+  if (thinking) row.prepend(thinking);
+  /** @param {string} text */
+  const end = (text) => {
+    if (streamed && !text.startsWith(streamed.text)) prose.element.replaceWith((prose = new Prose(formatter)).element);
+    prose.end(text);
+  };
+  if (!entry.clipped || !entry.text) {
+    end(entry.text);
+    return row;
+  }
+  if (!streamed) prose.grow(entry.text);
+  const load = async () => {
+    end((await session.entry(entry.id)).text);
+    more.remove();
+  };
+  const more = showAll(load);
+  // An entry is also shortened for its calls alone, and then its text may be whole.
+  if (whole || entry.text.length < LONG) load().catch(() => row.append(more));
+  else row.append(more);
   return row;
+}
+
+/** @param {Entry} entry @returns {string} */
+function thinkingOf({ thinking = [] }) {
+  return thinking.map((/** @type {{text?: string}} */ part) => part.text ?? "").join("\n\n").trim();
 }
 
 /** @param {() => Promise<unknown>} load */
@@ -40,9 +93,21 @@ export function showAll(load) {
   return more;
 }
 
-/** @param {string} title @param {string} text */
-function folded(title, text) {
-  return h("details", { class: "aside" }, h("summary", {}, title), h("div", { class: "prose" }, markdown(text)));
+/** @param {string} title @param {() => Promise<string>} read @param {Formatter} formatter */
+function folded(title, read, formatter) {
+  const [summary, fold] = [h("summary", {}, title), h("details", { class: "aside" })];
+  fold.addEventListener("toggle", async () => {
+    if (!fold.open || fold.querySelector(".prose")) return;
+    fold.replaceChildren(summary, await read().then((text) => new Prose(formatter).end(text).element, (error) => note(explain(error))));
+  });
+  fold.append(summary);
+  return fold;
+}
+
+/** A run's typed result. @param {unknown} output @param {Formatter} formatter */
+function result(output, formatter) {
+  const json = new Prose(formatter).end(`\`\`\`json\n${JSON.stringify(output, null, 2)}\n\`\`\``);
+  return h("section", { class: "result" }, h("h2", {}, "Result"), json.element);
 }
 
 /** @param {string} text */
@@ -50,27 +115,19 @@ function note(text, look = "") {
   return h("div", { class: `note ${look}` }, text);
 }
 
-/** @param {{data: string, mimeType: string}} image */
-function picture({ data, mimeType }) {
-  if (!data || !IMAGE_TYPES.has(mimeType)) return note("Image");
-  return h("img", { src: `data:${mimeType};base64,${data}`, alt: "Attached image" });
-}
-
-/** @param {Entry} entry */
-function content(entry) {
+/** @param {Entry} entry @param {RowContext} context */
+function content(entry, { session, formatter }) {
   switch (entry.type) {
     case "user":
-      return h("div", { class: "user", title: new Date(entry.time).toLocaleString() }, h("p", {}, entry.text), (entry.images ?? []).map(picture));
-    case "assistant": {
-      const thinking = (entry.thinking ?? []).map((/** @type {{text?: string}} */ part) => part.text ?? "").join("\n\n").trim();
-      if (!thinking && !entry.text) return null;
-      return h("div", { class: "assistant" }, thinking && folded("Thinking", thinking), h("div", { class: "prose" }, markdown(entry.text ?? "")));
-    }
+      return h("div", { class: "user", title: new Date(entry.time).toLocaleString() }, entry.text && h("p", {}, entry.text), gallery(entry, session));
+    case "run_start":
+      return entry.kind === "undo" ? note("An undo takes back an earlier run's changes to files.") : null;
     case "failed_attempt":
       return note(`A model call gave no answer. ${entry.error}`);
     case "compaction":
-      return h("div", {}, folded(`Context summarised, from ${entry.tokensBefore} tokens to ${entry.tokensAfter}`, entry.text));
+      return h("div", {}, folded(`Context summarised, from ${entry.tokensBefore} tokens to ${entry.tokensAfter}`, async () => entry.text, formatter));
     case "notice":
+      return entry.kind === "undone" ? null : note(entry.text); // that one is for the model; the undo's changes follow
     case "rewind":
       return note(entry.text);
     case "dropped":
@@ -78,7 +135,7 @@ function content(entry) {
     case "fork":
       return note("Forked here from another session.");
     case "run_end":
-      if (entry.stopReason === "complete") return null;
+      if (entry.stopReason === "complete") return (entry.output ?? null) === null ? null : result(entry.output, formatter);
       if (entry.error && LIMITS.has(entry.stopReason)) return note(entry.error, "bad");
       return note(`${ENDINGS[entry.stopReason] ?? "The run ended."} ${entry.error ?? ""}`, entry.stopReason === "aborted" ? "" : "bad");
     default:

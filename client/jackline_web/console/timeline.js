@@ -1,12 +1,17 @@
 // A session's trace: a bar for what each model call cost, and a row for each step.
 
+import { codeBlock, visible } from "./code.js";
 import { h, setText } from "./dom.js";
+import { showAll } from "./entries.js";
 import { duration, explain, usageLine } from "./format.js";
-import { Steps } from "./steps.js";
+import { CONSOLE } from "./formatter.js";
 
-/** @import {State} from "./types.js" */
-/** @import {Step} from "./steps.js" */
+/** @import {Session, State} from "./types.js" */
 /** @import {ViewContext} from "./session-page.js" */
+/** @typedef {Record<string, any>} Step `_console/timeline.py` in the server makes it from the trace */
+
+const HELD = 300;
+const RETRY_MS = 2000;
 
 export class Timeline {
   #title = h("h2");
@@ -16,12 +21,15 @@ export class Timeline {
   #legend = h("p", { class: "note" });
   #list = h("div", { class: "steps" });
   element = h("div", { class: "view timeline" }, h("div", { class: "column" }, this.#title, this.#totals, this.#chart, this.#legend, this.#problem, this.#list));
-  #steps = new Steps();
+  /** @type {Step[]} */
+  #steps = [];
+  /** The steps up to this number will not change. */
+  #complete = 0;
   /** @type {Map<number, {shown: string, row: HTMLElement, details: HTMLDetailsElement}>} */
   #rows = new Map();
   /** @type {Map<number, HTMLElement>} Kept between drawings: a new bar would lose the focus, and a click under way. */
   #bars = new Map();
-  #read = 0;
+  #read = -1;
   #wanted = 0;
   #loading = false;
   #context;
@@ -35,29 +43,29 @@ export class Timeline {
   show(state, stale) {
     setText(this.#totals, usageLine(state) + (state.scripted ? " · scripted" : ""));
     this.#wanted = state.entries.at(-1)?.id ?? 0;
-    if (!stale && !this.#loading && (this.#read < this.#wanted || !this.#read)) this.#load();
+    if (!stale && !this.#loading && this.#read < this.#wanted) this.#load();
   }
 
   async #load() {
     const { session, signal } = this.#context;
     this.#loading = true;
     try {
-      for (let going = true; going && !signal.aborted; ) {
-        const { entries } = await session.history({ after: this.#read, limit: 1000, whole: true });
-        for (const entry of entries) this.#steps.add(entry);
-        this.#read = entries.at(-1)?.id ?? this.#read;
-        going = entries.length > 0 && this.#read < this.#wanted;
+      while (this.#read < this.#wanted && !signal.aborted) {
+        const [wanted, after] = [this.#wanted, this.#complete];
+        const { steps, complete } = await session.call(CONSOLE, "steps", [after], { change: false });
+        this.#steps = [...this.#steps.filter(({ number }) => number <= after), ...steps].slice(-HELD);
+        [this.#read, this.#complete] = [wanted, complete];
+        this.#draw();
       }
-      this.#draw();
+      this.#loading = false;
     } catch (error) {
       setText(this.#problem, explain(error));
-    } finally {
-      this.#loading = false;
+      setTimeout(() => this.#load(), RETRY_MS);
     }
   }
 
   #draw() {
-    const { held, count } = this.#steps;
+    const [held, count] = [this.#steps, this.#steps.at(-1)?.number ?? 0];
     const part = `The newest ${held.length} of ${count} steps. The command jackline trace lists them all.`;
     setText(this.#problem, count === 0 ? "No steps yet." : count > held.length ? part : "");
     this.#drawChart(held.filter((step) => step.isModelCall));
@@ -70,10 +78,9 @@ export class Timeline {
       const old = this.#rows.get(step.number);
       const shown = JSON.stringify(step);
       if (old?.shown === shown) continue;
-      const details = stepDetails(step);
+      const details = stepDetails(step, this.#context.session);
       details.open = old?.details.open ?? false;
-      const ending = step.stop && h("p", { class: step.stop === "complete" ? "note" : "note bad" }, `Run ended: ${step.stop}`);
-      const row = h("div", {}, step.prompt && h("p", { class: "asked" }, step.prompt), details, ending);
+      const row = h("div", {}, said(step), details, ending(step));
       const focused = old?.row.contains(document.activeElement);
       if (old) old.row.replaceWith(row);
       else this.#list.append(row);
@@ -104,7 +111,7 @@ export class Timeline {
   /** @param {Step} step */
   #addBar(step) {
     const label = `Turn ${step.turn}, step ${step.number}: ${spending(step)}`;
-    const kind = step.kind === "failed attempt" ? "wasted" : step.kind === "compaction" ? "summary" : "";
+    const kind = step.kind === "failed_attempt" ? "wasted" : step.kind === "compaction" ? "summary" : "";
     const bar = h("button", { type: "button", class: kind, title: label, "aria-label": label });
     bar.addEventListener("click", () => {
       const details = this.#rows.get(step.number)?.details;
@@ -117,23 +124,44 @@ export class Timeline {
 }
 
 /** @param {Step} step */
-function stepDetails(step) {
+function said({ prompt, steers }) {
+  const steered = steers.map((/** @type {string} */ text) => h("p", { class: "asked steer" }, h("span", { class: "badge" }, "Steer"), text));
+  return [prompt && h("p", { class: "asked" }, prompt), ...steered];
+}
+
+/** @param {Step} step */
+function ending({ stopReason, error }) {
+  if (stopReason === "complete") return h("p", { class: "note" }, "Run ended: complete");
+  return stopReason && h("p", { class: "note bad" }, `Run ended: ${[stopReason, error].filter(Boolean).join(": ")}`);
+}
+
+/** @param {Step} step @param {Session} session */
+function stepDetails(step, session) {
   const facts = [`Turn ${step.turn}`, new Date(step.time).toLocaleString(), step.isModelCall && spending(step)];
-  return h(
-    "details",
-    { class: step.failed ? "step failed" : "step" },
-    h(
-      "summary",
-      {},
-      h("span", { class: "note" }, String(step.number)),
-      h("b", {}, step.kind),
-      h("code", {}, step.input),
-      step.flag && h("span", { class: "badge" }, step.flag),
-      h("span", { class: "note" }, duration(step.ms)),
-    ),
-    h("p", { class: "note" }, facts.filter(Boolean).join(" · ")),
-    [step.input, step.output].map((text) => text && h("pre", {}, text)),
+  const failed = step.isError || step.kind === "failed_attempt";
+  const error = step.kind === "failed_attempt" && step.error;
+  const flags = [step.outcome !== "ok" && step.outcome, ...step.events].filter(Boolean);
+  const blocks = (/** @type {Step} */ { text, input, output }) => [text, input, output, error].filter(Boolean).map((each) => codeBlock(each));
+  /** @type {HTMLElement} */
+  const texts = h("div", {}, blocks(step), step.isShortened && showAll(async () => texts.replaceChildren(...blocks(await whole(step, session)))));
+  const summary = h(
+    "summary",
+    {},
+    h("span", { class: "note" }, String(step.number)),
+    h("b", {}, visible(step.name)),
+    h("code", {}, visible((step.input || error || step.text).slice(0, 300))),
+    h("span", { class: "note" }, duration(step.ms)),
+    flags.length > 0 && h("span", { class: "flags" }, flags.map((flag) => h("span", { class: "badge" }, flag))),
   );
+  const notes = [facts.filter(Boolean).join(" · "), step.notices].map((text) => text && h("p", { class: "note" }, text));
+  return h("details", { class: failed ? "step failed" : "step" }, summary, notes, texts);
+}
+
+/** The texts of a step, unshortened. @param {Step} step @param {Session} session */
+async function whole(step, session) {
+  const [answer, result] = await Promise.all([step.entry, step.resultEntry].map((id) => id && session.entry(id)));
+  const call = answer.toolCalls?.find((/** @type {{id: string}} */ { id }) => id === step.callId);
+  return { text: step.text && answer.text, input: call && (call.malformed ?? JSON.stringify(call.arguments)), output: result?.text };
 }
 
 /** @param {Step} step */

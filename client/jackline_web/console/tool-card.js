@@ -1,11 +1,13 @@
 // One tool call: its question, answer, start and result, in one folding row.
 
-import { argumentsBlock, codeBlock, previewBlock, visible } from "./code.js";
+import { argumentsText, codeBlock, previewsDiff, visible } from "./code.js";
 import { fill, h, setText } from "./dom.js";
 import { showAll } from "./entries.js";
 import { duration } from "./format.js";
+import { gallery } from "./images.js";
 
 /** @import {Entry, Session} from "./types.js" */
+/** @typedef {{arguments: Record<string, any>, malformed?: string}} Request the call as the model made it */
 
 export const CALL_TYPES = new Set(["question", "answer", "tool_start", "tool_result"]);
 
@@ -28,11 +30,14 @@ export class ToolCard {
   element = h("div", { class: "tool" }, this.#fold, this.#output);
   /** @type {Map<string, Entry>} the latest entry of each type */
   #parts = new Map();
+  #needsClient = false;
+  #request;
   #session;
 
-  /** @param {Session} session */
-  constructor(session) {
+  /** @param {Session} session @param {Request | null | undefined} request */
+  constructor(session, request) {
     this.#session = session;
+    this.#request = request;
     this.#fold.addEventListener("toggle", () => this.#drawBody());
   }
 
@@ -40,19 +45,30 @@ export class ToolCard {
     return this.#parts.has("tool_result");
   }
 
+  /** @param {Request} request */
+  describe(request) {
+    this.#request ??= request;
+    this.#drawSummary();
+  }
+
   /** Entries may come in any order, since history is read backwards. @param {Entry} entry */
   add(entry) {
+    if (entry.type === "tool_result" && !this.ended) this.element.append(gallery(entry, this.#session) ?? "");
     if (entry.id >= (this.#parts.get(entry.type)?.id ?? 0)) this.#parts.set(entry.type, entry);
     if (entry.diff || entry.tool === "ask_human") this.#fold.open = true;
-    if (this.ended) this.showOutput("");
+    if (this.ended) this.showProgress("", false);
     // The question's own card shows it while it is open.
     this.element.hidden = this.#parts.get("question")?.kind === "question" && !this.#parts.has("answer") && !this.ended;
     this.#drawSummary();
     this.#drawBody();
   }
 
-  /** @param {string} text the end of what a running tool has printed */
-  showOutput(text) {
+  /** @param {string} text the end of what a running tool has printed @param {boolean} needsClient */
+  showProgress(text, needsClient) {
+    if (needsClient !== this.#needsClient) {
+      this.#needsClient = needsClient;
+      this.#drawSummary();
+    }
     this.#output.hidden = !text;
     setText(this.#output, visible(text.trimEnd().split("\n").slice(-12).join("\n")));
   }
@@ -62,7 +78,7 @@ export class ToolCard {
   }
 
   #drawSummary() {
-    const values = this.#call?.arguments ?? {};
+    const values = (this.#call ?? this.#request)?.arguments ?? {};
     const subject = values.command ?? values.pattern ?? values.path ?? values.question ?? "";
     const [look, words] = this.#outcome();
     fill(
@@ -76,10 +92,19 @@ export class ToolCard {
   /** @returns {[string, string]} */
   #outcome() {
     const [question, answer, result] = ["question", "answer", "tool_result"].map((type) => this.#parts.get(type));
+    if (!result && this.#needsClient) return ["waiting", "Waiting for a client"];
     if (!result) return question && question.id > (answer?.id ?? 0) ? ["waiting", "Waiting"] : ["running", "Running"];
     if (result.effectUnknown) return ["waiting", "Effect unknown"];
     if (result.isError) return ["failed", answer?.decision === "deny" ? "Denied" : "Failed"];
     return ["done", result.latencyMs ? duration(result.latencyMs) : "Done"];
+  }
+
+  #input() {
+    const [call, request] = [this.#call, this.#request];
+    if (call?.preview) return codeBlock(call.preview, previewsDiff(call));
+    if (call?.tool === "bash" && Object.keys(call.arguments).join() === "command") return codeBlock(String(call.arguments.command));
+    const values = (call ?? request)?.arguments;
+    return values && codeBlock(request?.malformed ?? argumentsText(values));
   }
 
   #drawBody() {
@@ -90,7 +115,7 @@ export class ToolCard {
     const loadWhole = () => Promise.all(clipped.map(async (id) => this.add(await this.#session.entry(id))));
     fill(
       this.#body,
-      result?.diff ? codeBlock(result.diff, true) : call && (call.preview ? previewBlock(call) : argumentsBlock(call.arguments ?? {})),
+      result?.diff ? codeBlock(result.diff, true) : this.#input(),
       result?.text && !result.diff && codeBlock(result.text),
       (decision || result?.diff) && h("p", {}, [decision, result?.diff && result.text].filter(Boolean).join(" · ")),
       clipped.length > 0 && showAll(loadWhole),

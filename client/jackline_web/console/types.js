@@ -15,8 +15,8 @@
  * @property {{runId: string, kind: string, retry: {attempt: number, error: string} | null} | null} run
  * @property {Entry[]} entries
  * @property {number | null} before
- * @property {{text: string, offset: number, thinking: string} | null} partial
- * @property {{callId: string, output: string}[]} tools
+ * @property {{runId: string, draftId: string, text: string, offset: number, thinking: string} | null} partial
+ * @property {{callId: string, tool: string, output: string}[]} tools
  * @property {{inputId: string, kind: string, text: string}[]} queue
  * @property {Entry[]} questions
  * @property {Usage} usage

@@ -18,7 +18,7 @@ _HELD = 300
 _EXCERPT = 2000  # characters
 _MOST_TOLD = 20  # steers or events of one step
 _TYPES = frozenset(e.ENTRY_TYPES) - {"draft"}
-_AS_THEY_ARE = ("number", "kind", "turn", "time", "entry", "resultEntry", "usage", "isError", "stopReason")
+_AS_THEY_ARE = ("number", "kind", "turn", "time", "entry", "callId", "resultEntry", "usage", "isError", "stopReason")
 
 
 class Timeline:
