@@ -13,11 +13,14 @@ from pathlib import Path
 import httpx2
 import pytest
 import trio
+from playwright.sync_api import expect
 
 import jackline
 from tests.support.network import free_port, token_for
 from tests.support.servers import ServerProcess
 from tests.transports.helpers import ANSWER, becomes, try_to_connect
+from tests.web.browser import CHROMIUM, chromium
+from tests.web.console import press, say
 
 MANUAL = (Path(__file__).parents[2] / "docs/proxy.md").read_text()
 NGINX = shutil.which("nginx", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
@@ -112,3 +115,22 @@ def test_pages_are_served_under_the_prefix(proxied, certificate):
     with httpx2.Client(verify=trust, base_url=base, trust_env=False) as browser:
         assert browser.get("readyz").status_code == 200
         assert browser.get("").headers["content-type"].startswith("text/html")
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")
+def test_the_console_chats_over_wss_under_the_prefix_and_through_a_restart(proxied):
+    with chromium() as browser:
+        page, sockets = browser.new_page(ignore_https_errors=True), set()  # the test's own authority signed it
+        page.on("websocket", lambda opened: sockets.add(opened.url))
+        page.goto(f"{proxied.public.replace('wss', 'https', 1)}#token={proxied.way_in['token']}")
+        press(page, "New session")
+        say(page, "Hello")
+        expect(page.locator(".assistant p")).to_have_text(ANSWER, timeout=20_000)
+        proxied.kill()
+        expect(page.locator("main .banner")).to_contain_text("Connection lost", timeout=20_000)
+        proxied.start()
+        expect(page.locator("main .banner")).to_be_empty(timeout=20_000)
+        say(page, "Again")
+        expect(page.locator(".user")).to_have_text(["Hello", "Again"], timeout=20_000)
+    assert sockets == {proxied.public}
+    assert proxied.way_in["token"] not in proxied.access_log.read_text()
