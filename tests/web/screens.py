@@ -96,6 +96,10 @@ def tour(site, page):
     expect(page.locator(".assistant").last).to_contain_text("Jitter")
     expect(page.get_by_role("button", name="Stop")).to_have_count(0)
     yield "answer"
+    page.get_by_text("1 file changed").click()
+    page.get_by_role("button", name="Undo these changes").scroll_into_view_if_needed()
+    expect(page.locator(".changes .added").last).to_contain_text("min(")
+    yield "changes"
     press(page, "Session menu")
     yield "menu"
     press(page, "Settings")

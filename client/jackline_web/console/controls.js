@@ -13,6 +13,8 @@ import { SEND_AGAIN } from "./unheard.js";
 /** @import {Draft, Session, State} from "./types.js" */
 /** @import {ViewContext} from "./session-page.js" */
 
+const QUEUED_CHARACTERS = 200; // the most that the server shows of an input that waits
+
 export class Controls {
   #questions = h("div", { class: "rows", "aria-live": "polite" });
   #queue = h("div", { class: "rows" });
@@ -82,7 +84,8 @@ export class Controls {
     };
     const words = kind === "steer" ? "Stored. It reaches the model at its next turn." : "Stored. It waits for this run to end.";
     const outcome = h("div", { class: "outcome" }, words, this.#composer && button("Withdraw", withdraw, "link"));
-    return h("div", { class: "pending queued" }, h("p", {}, text || (kind === "compact" ? "Summarise the context" : "An image")), outcome);
+    const start = [...text].length < QUEUED_CHARACTERS ? text : `${text}…`;
+    return h("div", { class: "pending queued" }, h("p", {}, start || (kind === "compact" ? "Summarise the context" : "An image")), outcome);
   }
 
   /** @param {string} failure @param {(session: Session) => Promise<unknown>} change */

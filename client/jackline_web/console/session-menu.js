@@ -74,7 +74,7 @@ function fork(held, summary, mayHaveOwnWorkspace) {
 /** @param {Client} client @param {Held} held @param {Summary} summary */
 function remove(client, held, summary) {
   const stops = summary.status === "idle" ? "" : " Its run is stopped.";
-  const body = [h("b", {}, nameOf(summary)), h("p", {}, `This deletes the session and its history, for everyone and for good.${stops} Its workspace stays as it is.`)];
+  const body = [h("b", {}, nameOf(summary)), h("p", {}, `This deletes the session and its history, for everyone and for good.${stops} Files that it changed stay, unless they are a fork's own copy.`)];
   const submit = async () => {
     await client.removeSession(summary.sessionId);
     held.shelf?.clear();
