@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import jackline.sync
+from tests.acp_serve.editor import Editor
 from tests.cli.user import call, finish, read_until
 
 DONE = {"text": "Done."}
@@ -76,3 +77,14 @@ def test_a_hosted_agent_starts_again_for_another_callers_variables(user):
     user.env["JACKLINE_AGENT"] = shlex.join([sys.executable, str(Path(__file__).parents[1] / "acp_host/sdk_agent.py")])
     answers = [user.run_with(env, "ask", "--session", "s", "token").stdout for env in (A, B)]
     assert answers == ["<secret-of-a>\n", "<secret-of-b>\n"]
+
+
+def test_an_editor_lends_its_variables_and_its_settings(user):
+    user.plays(SHOW, DONE)
+    user.run_with(A, "sessions")
+    user.env |= B | {"JACKLINE_APPROVE": "all"}
+    editor = Editor(user)
+    editor.new()
+    assert editor.turn("Go") == "end_turn"
+    editor.quit()
+    assert seen(user) == ["<secret-of-b>"]
