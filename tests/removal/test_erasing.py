@@ -1,5 +1,6 @@
 """After a removal, no byte of the data folder holds the session's text."""
 
+import errno
 from contextlib import closing
 from pathlib import Path
 
@@ -8,14 +9,15 @@ import trio
 from PIL.PngImagePlugin import PngInfo
 
 import jackline
+from jackline_disk import pages
 from jackline_server._sessions import sweeper
-from jackline_server._store import staging
+from jackline_server._store import erasing, staging
 from jackline_server._store.backup import back_up
 from jackline_server._store.database import read_only
 from tests.agent.helpers import finish, refusal
 from tests.support.pictures import picture
 from tests.support.servers import ServerProcess, running_server
-from tests.undo.helpers import ran, serving, write
+from tests.undo.helpers import eventually, ran, serving, write
 
 from .helpers import ANSWERS, holders, pending, store_bytes, swept
 
@@ -166,6 +168,57 @@ async def test_a_forks_workspace_stays_until_no_session_names_it(work, user_of_i
         await session.client.remove_session("last")
         await swept(data)
         assert not own.exists()
+
+
+@pytest.mark.parametrize("link", ["symbolic", "hard"])
+async def test_deleting_a_forks_workspace_changes_nothing_that_it_links_to(work, link):
+    (kept := work.parent / "kept").mkdir()
+    (kept / "file").touch(0o400)
+    async with serving(work) as session:
+        fork = await session.fork("fork", own_workspace=True)
+        own = Path((await fork.configure())["workspace"])
+        if link == "hard":
+            (own / "file").hardlink_to(kept / "file")
+        else:
+            own.rmdir()
+            own.symlink_to(kept)
+        await session.client.remove_session("fork")
+        await swept(work.parent / "data")
+    assert not own.exists()
+    assert (kept / "file").stat().st_mode & 0o777 == 0o400
+
+
+async def test_a_folder_that_cannot_be_deleted_is_named_once_and_tried_again(work, monkeypatch, caplog):
+    data, tries = work.parent / "data", []
+    monkeypatch.setattr(sweeper, "_RETRY_FOLDERS", 0.02)
+    async with serving(work) as session:
+        await ran(session, "seq 20000")
+        with monkeypatch.context() as stuck:
+            stuck.setattr(sweeper, "_remove_tree", tries.append)
+            await session.client.remove_session("s")
+            await eventually(lambda: len(tries) > 2)
+        await swept(data)
+    assert caplog.text.count(f"{tries[0]} belongs to a removed session") == 1
+    assert not tries[0].exists()
+
+
+async def test_an_erasure_outlasts_a_lack_of_descriptors(folder, monkeypatch, caplog):
+    failures, in_log = [OSError(errno.EMFILE, "Too many open files")] * 2, pages.in_log
+
+    def fail_at_first(path):
+        if failures:
+            raise failures.pop()
+        return in_log(path)
+
+    monkeypatch.setattr(pages, "in_log", fail_at_first)
+    monkeypatch.setattr(erasing, "_WIPED_AT_ONCE", 4)
+    monkeypatch.setattr(erasing, "_RETRY", 0.01)
+    async with running_server(folder, ANSWERS) as server, jackline.connect(server.url) as client:
+        await with_secrets(client)
+        await client.remove_session("secret")
+        await swept(folder / "data")
+        assert await holders(folder / "data", SECRET) == set()
+    assert caplog.text.count("cannot be erased") == 1
 
 
 async def test_a_fork_keeps_the_text_that_it_shares(folder):

@@ -146,7 +146,7 @@ class Registry:
                 nursery.start_soon(reopen, session_id)
 
     def sweep(self, removed: Sequence[str]) -> None:
-        """Have the rows and folders deleted that another server left."""
+        """Finish the removals that an earlier server, or a node that died, left undone."""
         for incarnation in removed:
             self._sweeper.add(incarnation)
 

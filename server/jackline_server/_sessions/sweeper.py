@@ -4,6 +4,7 @@ The invariant: an incarnation stays in the store's table `removed` until its row
 the deletion of its folders is synced. Every step can be repeated, so after a crash the next start does them again.
 """
 
+import logging
 import math
 import os
 import subprocess
@@ -19,6 +20,8 @@ from jackline_disk import sync_folder
 
 from .._hosting import Notifier
 from .._store import Store, StoreError, erasing, journal, slices, staging
+
+log = logging.getLogger("jackline")
 
 _AT_ONCE = 100  # incarnations in a query
 _GATHER = 2.0  # seconds for which removals gather, to share one erasure. Other nodes notice a removal well within it.
@@ -40,6 +43,7 @@ class Sweeper:
         self._to_forget: set[str] = set()
         self._in_use: set[str] = set()
         self._with_folders: set[str] = set()  # those whose folders could not be deleted yet
+        self._reported: set[Path] = set()  # folders whose failed deletion was logged
         self._is_erasing = False
         self._progress = Notifier()
         self._hurry = trio.Event()
@@ -119,12 +123,21 @@ class Sweeper:
             return
         if os.path.exists(folder) and await self._release(folder):
             await trio.to_thread.run_sync(_remove_tree, folder)
-        # Through a link, sessions would know the workspace by a path that the query cannot recognise.
+        self._report_if_left(folder)
+        # If `forks` is a symlink, journals hold its target's path, so the query would miss a workspace that is in use.
         has_workspace = os.path.exists(workspace) and not os.path.islink(self._forks)
         if has_workspace and not await self._store.read(partial(journal.names_workspace_of, fork=name)):
             await trio.to_thread.run_sync(_remove_tree, workspace)
+            self._report_if_left(workspace)
         if not os.path.exists(folder) and not (has_workspace and os.path.exists(workspace)):
             self._with_folders.discard(name)
+
+    def _report_if_left(self, folder: Path) -> None:
+        if not os.path.exists(folder):
+            self._reported.discard(folder)
+        elif folder not in self._reported:
+            self._reported.add(folder)
+            log.warning("%s belongs to a removed session, and cannot be deleted yet. It is tried again", folder)
 
 
 def _sync_all(folders: Iterable[Path]) -> None:
@@ -133,7 +146,12 @@ def _sync_all(folders: Iterable[Path]) -> None:
 
 
 def _remove_tree(folder: Path) -> None:
-    """A command can leave folders that are read-only, or too deep for `shutil`. Neither program follows a symlink."""
+    """A command can leave folders that are read-only, or too deep for `shutil`.
+
+    `chmod` is a last resort: it changes a file's hard links elsewhere too, and follows a symlink that it is given.
+    """
+    run = partial(subprocess.run, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
     with suppress(OSError):
-        for program in (["/bin/chmod", "-Rf", "u+rwX"], ["/bin/rm", "-rf"]):
-            subprocess.run([*program, folder], stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
+        if run(["/bin/rm", "-rf", folder]).returncode and not folder.is_symlink():
+            run(["/bin/chmod", "-Rf", "u+rwX", folder])
+            run(["/bin/rm", "-rf", folder])

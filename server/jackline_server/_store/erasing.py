@@ -9,6 +9,7 @@ commit between its slices, and can give a page that is not yet wiped a number th
 also wipes the pages that the log has gained since the last, and SQLite may not empty the log by itself meanwhile.
 """
 
+import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from .database import Database
 from .errors import Locked, StoreError
 from .sql import Sql
 from .store import Store
+
+log = logging.getLogger("jackline")
 
 _RETURNED_AT_ONCE = 256  # pages, each of which may have to be moved
 _WIPED_AT_ONCE = 1024  # pages, of which most are only read
@@ -34,15 +37,19 @@ async def erase(store: Store) -> float:
     """
     if not isinstance(database := store.backend, Database):
         return 0.0
+    complaint = None
     while True:
         began, erasure = trio.current_time(), _Erasure(database)
-        with suppress(StoreError):
+        try:
             await store.tidy_slice(_empty_log)  # first, since a full disk may need the log's space
             while await store.tidy_slice(erasure.give_back_slice):
                 pass
             while await store.tidy_slice(erasure.wipe_slice):
                 pass
             return trio.current_time() - began
+        except (StoreError, OSError) as error:
+            if complaint != (complaint := str(error)):
+                log.warning("removed sessions cannot be erased from the store's files yet: %s", complaint)
         with suppress(StoreError):
             await store.read(erasure.end)
         await trio.sleep(_RETRY)
@@ -73,8 +80,6 @@ class _Erasure:
                 raise Locked("another process wrote to the store")
             passed = [range(page, page + 1) for page in changed if page < first]
             pages.wipe(file, [*passed, range(first, first + _WIPED_AT_ONCE)])
-        except OSError as error:
-            raise StoreError(f"the store cannot be wiped: {error.strerror}") from error
         finally:
             db.execute("ROLLBACK")
             db.execute("PRAGMA shrink_memory")  # or a cached page would bring its old bytes back
