@@ -1,5 +1,6 @@
 """A restored dump. The model is scripted."""
 
+import shutil
 import subprocess
 from contextlib import closing
 
@@ -48,6 +49,25 @@ def test_a_copy_made_from_a_template_is_refused_too(folder, postgres):
         db.execute(f"CREATE DATABASE {name}_copy TEMPLATE {name}")
     with pytest.raises(StoreError, match="is a copy"):
         PostgresDatabase(f"{url}_copy", folder)
+
+
+@pytest.mark.parametrize("fate", ["lost", "an older copy", "copied with stray files"])
+def test_the_same_primary_keeps_its_id_whatever_became_of_the_commits_folder(folder, postgres, fate):
+    url, commits = postgres.new_database(), folder / "commits"
+    with closing(PostgresDatabase(url, folder)) as first:
+        shutil.copytree(commits, folder / "older")
+        assert first.run([], [lambda link: None]) == [None]
+    PostgresDatabase(url, folder).close()
+    if fate == "copied with stray files":
+        mark = next(commits.rglob("*.mark"))
+        for name in (f"._{mark.name}", f"{mark.stem} copy.mark"):
+            shutil.copy(mark, mark.with_name(name))
+    else:
+        shutil.rmtree(commits)
+    if fate == "an older copy":
+        (folder / "older").rename(commits)
+    with closing(PostgresDatabase(url, folder)) as later:
+        assert (later.server_id, later.run([], [lambda link: None])) == (first.server_id, [None])
 
 
 def test_an_owner_who_is_no_superuser_can_be_a_node(folder, postgres):

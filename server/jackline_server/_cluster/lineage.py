@@ -6,8 +6,9 @@ synchronous one, and a lagging standby's copy of any such record lags too. So th
 Each node counts its commits in the transactions themselves, and leaves the count as a `Mark` before it acknowledges
 one. A database whose count is behind a mark has lost commits.
 
-A mark is synced only while commits wait for a standby, and once more when they cease to. So a store with no such
-standby pays for no second sync, and its marks can show a loss but cannot rule one out.
+A mark is synced only while commits wait for a standby, and once more when they cease to. Without such a standby a
+commit costs no second sync, but a loss of power can leave its mark behind. Such marks can prove that commits were lost,
+but not that none were, so a promotion then always gives a new id.
 
 Every change of primary begins a new generation. It is announced beside the marks before they are read, and a node looks
 at the announcement after it leaves a mark. So a commit on the old primary is either seen here or never acknowledged.
@@ -70,6 +71,8 @@ def judge(found: Found, generation: int, marks: Sequence[Mark | None]) -> Verdic
         return Verdict.UNNAMED
     promoted = found.timeline != found.known_timeline
     readable = [mark for mark in marks if mark is not None]
+    # Marks of a later generation mean that this database missed a change of primary. It is an old primary, unless it
+    # was itself promoted after that, in which case it lacks their commits.
     later_timelines = [mark.timeline for mark in readable if mark.generation > found.generation]
     if found.generation < generation and (not promoted or found.timeline <= max(later_timelines, default=0)):
         return Verdict.SUPERSEDED

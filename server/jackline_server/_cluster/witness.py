@@ -4,6 +4,7 @@ Each use opens its file anew, because that is when a network file system shows o
 """
 
 import os
+import re
 import tempfile
 import zlib
 from collections.abc import Collection
@@ -17,6 +18,7 @@ from jackline_disk import publish, sync, sync_name
 from .lineage import Mark
 
 _MARK_BYTES = 200  # a mark is overwritten in place, so all have one size
+_MARK_NAME = re.compile(r"([0-9]+)-([0-9]+)\.mark")
 
 
 class Witness:
@@ -43,7 +45,7 @@ class Witness:
     def marks(self) -> list[Mark | None]:
         """A damaged mark is None."""
         marks = []
-        for path in self._folder.glob("*.mark"):
+        for path, _, _ in self._mark_files():
             with suppress(FileNotFoundError):  # another node has tidied it away
                 if data := path.read_bytes():  # an empty one was only just made
                     body, checksum = data[:_MARK_BYTES], data[_MARK_BYTES:]
@@ -65,12 +67,16 @@ class Witness:
         sync_name(self._path(mark))
 
     def tidy(self, newest: Mark, live: Collection[int]) -> None:
-        """Delete the marks that `newest` stands for: a database that holds a commit holds all earlier ones."""
-        for path in self._folder.glob("*.mark"):
-            generation, epoch = map(int, path.stem.split("-"))
+        """Delete the marks of ended nodes. A database that holds the commit of `newest` holds theirs too."""
+        for path, generation, epoch in self._mark_files():
             has_ended = generation == newest.generation and epoch < newest.epoch and epoch not in live
             if has_ended or generation < newest.generation:
                 path.unlink(missing_ok=True)
+
+    def _mark_files(self) -> list[tuple[Path, int, int]]:
+        """Each with its generation and epoch. Copying the folder can add other files, such as macOS's `._NAME`."""
+        names = filter(None, map(_MARK_NAME.fullmatch, os.listdir(self._folder)))
+        return [(self._folder / name[0], int(name[1]), int(name[2])) for name in names]
 
     def _path(self, mark: Mark) -> Path:
         return self._folder / f"{mark.generation}-{mark.epoch}.mark"
