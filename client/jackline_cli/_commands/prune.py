@@ -18,7 +18,7 @@ from .._terminal import note, printable
 def command(seconds: int, dry_run: bool, server: str | None, timeout: float) -> None:
     """Remove for good the sessions that have not been used for a time, and print their ids.
 
-    A session stays if it has a run that is under way, queued or waiting.
+    A session stays if it has a run that is under way, queued or waiting. A fork's own workspace goes with it.
 
     \b
     Example:
