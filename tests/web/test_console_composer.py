@@ -60,6 +60,22 @@ def test_a_steer_whose_run_has_ended_goes_again_as_a_prompt(site, visit):
     assert prompts(session) == ["Go", "Turn left"]
 
 
+def test_a_message_that_the_browser_cannot_keep_stays_in_the_box(site, visit):
+    page = visit(session := site.start())
+    page.evaluate("""() => {
+      for (let size = 2 ** 22, name = 0; size >= 1; ) {
+        try { localStorage.setItem(name++, "x".repeat(size)); } catch { size /= 2; }
+      }
+    }""")
+    say(page, "Deploy")
+    expect(page.get_by_role("alert")).to_contain_text("no room")
+    expect(box(page)).to_have_value("Deploy")
+    page.evaluate("localStorage.clear()")
+    press(page, "Send")
+    expect(page.locator(".assistant")).to_have_text("Scripted answer.")
+    assert prompts(session) == ["Deploy"]
+
+
 HAND_OVER = """(box, [type, data]) => {
   const files = new DataTransfer();
   files.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], "a.png", { type: "image/png" }));

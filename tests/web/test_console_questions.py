@@ -35,6 +35,7 @@ def test_the_message_box_answers_the_models_question(site, visit):
     expect(page.locator(".assistant")).to_have_text("Scripted answer.")
     assert [answer["text"] for answer in entries(session, "answer")] == ["Teal\n  and amber"]
     assert prompts(session) == ["Paint it"]
+    assert page.locator("main").inner_text().count("Which colours?") == 1
     expect(box(page)).to_be_focused()
 
 

@@ -79,7 +79,7 @@ export class ToolCard {
 
   #drawSummary() {
     const values = (this.#call ?? this.#request)?.arguments ?? {};
-    const subject = values.command ?? values.pattern ?? values.path ?? values.question ?? "";
+    const subject = values.command ?? values.pattern ?? values.path ?? "";
     const [look, words] = this.#outcome();
     fill(
       this.#summary,
@@ -113,10 +113,11 @@ export class ToolCard {
     const decision = DECISIONS[this.#parts.get("answer")?.decision];
     const clipped = [call, result].flatMap((entry) => (entry?.clipped ? [entry.id] : []));
     const loadWhole = () => Promise.all(clipped.map(async (id) => this.add(await this.#session.entry(id))));
+    const isTalk = call?.kind === "question";
     fill(
       this.#body,
-      result?.diff ? codeBlock(result.diff, true) : this.#input(),
-      result?.text && !result.diff && codeBlock(result.text),
+      isTalk ? h("p", { class: "said" }, call.text) : result?.diff ? codeBlock(result.diff, true) : this.#input(),
+      result?.text && !result.diff && (isTalk ? h("p", { class: "said" }, result.text) : codeBlock(result.text)),
       (decision || result?.diff) && h("p", {}, [decision, result?.diff && result.text].filter(Boolean).join(" · ")),
       clipped.length > 0 && showAll(loadWhole),
     );
