@@ -71,8 +71,10 @@ def test_the_readmes_program_says_why_a_run_failed(jackline_serve):
 
 
 def test_the_readmes_program_survives_a_lost_reply(jackline_serve, jackline_relay, capsys):
-    relay = jackline_relay(jackline_serve([{"text": "It keeps sessions alive."}]).url)
+    script = [{"toolCalls": [{"name": "look_up", "arguments": {"order": "A1"}}]}, {"text": "It is on its way."}]
+    relay = jackline_relay(jackline_serve(script).url)
     relay.lose_reply("prompt")
     run_the_readmes_program(relay.url)
-    assert capsys.readouterr().out == "It keeps sessions alive."
+    assert capsys.readouterr().out == "It is on its way.\n"
     assert len(relay.seen("prompt")) == 1 and relay.seen("resolve")
+    assert "Order A1 left" in str(relay.seen("finish")[0].args)
