@@ -181,6 +181,7 @@ async def test_the_output_of_an_answer_that_is_cut_short_is_charged(club, a_doll
 @pytest.mark.parametrize(("failure", "ends_as"), [("stall", "budget"), ("fatal", "error")])
 async def test_a_call_that_is_given_up_on_is_charged_and_a_refused_one_is_not(club, a_dollar_a_token, failure, ends_as):
     async with club([{"failures": [{"kind": failure}]}], member_max_daily_cost=0.015) as server:
+        patience = 0.001 if failure == "stall" else 60
         for _ in range(2):
-            result = await finish(await server.ann.create_session(stall_timeout=0.001, max_retries=0))
+            result = await finish(await server.ann.create_session(stall_timeout=patience, max_retries=0))
         assert result.stop_reason == ends_as
