@@ -1,5 +1,7 @@
 """Every later version must open what a release wrote. The files in released/ never change. The model is scripted."""
 
+import base64
+import io
 import json
 import shutil
 import sqlite3
@@ -8,14 +10,17 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 import jackline.sync
 from jackline_cli._main import _jackline
 
-from .write_released import HOME, SCRIPT, in_node
+from .write_released import FOLDERS, HOME, SCRIPT, in_node
+
+RELEASES = sorted(Path(__file__).with_name("released").iterdir())
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("released").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def release(request, folder):
     return shutil.copytree(request.param, folder / "release")
 
@@ -35,7 +40,10 @@ def serve(request, release, jackline_serve):
             db.execute((release / "postgres.sql").read_text())
             db.execute("UPDATE public.server SET place = NULL")  # as the manual says for a store that was moved whole
             db.execute(";".join(["SET search_path = public", *statements]))
-        return jackline_serve(SCRIPT, database=url, **settings)
+        (shared := release / "shared").mkdir()
+        for path in filter(Path.exists, map(release.joinpath, FOLDERS)):
+            path.rename(shared / path.name)
+        return jackline_serve(SCRIPT, database=url, data=str(shared), **settings)
 
     return start
 
@@ -57,7 +65,11 @@ def test_a_released_store_keeps_its_sessions_receipts_and_token(release, server)
     facts = json.loads((release / "facts.json").read_text())
     with jackline.sync.connect(server.url, token=facts["viewerTokenOfThisStoreOnly"]) as viewer:
         assert (viewer.server_id, viewer.access.role) == (facts["serverId"], "viewer")
-        assert [each.session_id for each in viewer.sessions()] == ["outbox", "waiting", "notes"]
+        assert [each.session_id for each in viewer.sessions() if each.owner == "local"] == [
+            "outbox",
+            "waiting",
+            "notes",
+        ]
     with jackline.sync.connect(server.url) as client:
         notes = client.create_session("notes", name="Notes", approve="all", key="create-notes")
         run = notes.prompt("Write a note", key="first-prompt")
@@ -77,7 +89,9 @@ def test_a_released_store_goes_on_with_its_waiting_run_and_unknown_requests(rele
     (work := folder / "work").mkdir()
     (work / "note.txt").write_text("café\n")  # as the session `notes` left it, and as the question's diff assumes
     # The sessions name their workspace, which for tests that run side by side cannot be at its old path.
-    server = serve(f"UPDATE entries SET body = replace(body, '{HOME}', '{folder}')", workspace=str(work))
+    # A question's basis is a hash over that path, so it is dropped and the diff is compared.
+    moved = f"""replace(replace(body, '{HOME}', '{folder}'), '"basis"', '"dropped"')"""
+    server = serve(f"UPDATE entries SET body = {moved}", workspace=str(work))
     question_id = json.loads((release / "facts.json").read_text())["question"]
     with jackline.sync.connect(server.url, outbox=release / "outbox.jsonl") as client:
         waiting = client.session("waiting")
@@ -93,6 +107,19 @@ def test_a_released_store_goes_on_with_its_waiting_run_and_unknown_requests(rele
         outbox = client.session("outbox")
         assert outbox.prompt("This did not").wait(timeout=30).stop_reason == "complete"
         assert [each["text"] for each in journal(outbox) if each["type"] == "user"] == list(fates)
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name, indirect=True)
+def test_a_released_store_keeps_its_owners_labels_images_and_checkpoints(release, server):
+    facts = json.loads((release / "facts.json").read_text())
+    with jackline.sync.connect(server.url, token=facts["memberTokenOfThisStoreOnly"]) as member:
+        assert [(each.session_id, each.labels) for each in member.sessions()] == [("own", {"team": "a"})]
+        entries = {each["type"]: each for each in journal(member.session("own"))}
+    assert Image.open(io.BytesIO(base64.b64decode(entries["user"]["images"][0]["data"]))).size == (40, 30)
+    assert "tool_claim" in entries and entries["tool_result"]["text"] == "The client has kept note.txt."
+    with jackline.sync.connect(server.url) as client:
+        (change,) = client.session("notes").run(facts["firstRun"]).changes()
+    assert (change.kind, change.path, "+café" in change.diff) == ("added", "note.txt", True)
 
 
 @pytest.mark.skipif(shutil.which("node") is None, reason="needs Node")

@@ -13,11 +13,19 @@ from pathlib import Path
 
 import jackline.sync
 from jackline_testing import BlockingRelay, ServerThread
+from tests.support.pictures import picture
 from tests.support.postgres import Postgres, find_programs
 
 HOME = Path("/tmp/jackline-released")  # sessions record their workspace, so its name says nothing of the writer
+FOLDERS = ("checkpoints", "sessions")  # of the data folder, which nodes keep too
 WRITE = {"name": "write", "arguments": {"path": "note.txt", "content": "café\n"}}
 SCRIPT = [{"toolCalls": [WRITE]}, {"text": "Written."}, {"text": "A scripted answer.", "repeat": True}]
+
+
+@jackline.tool(name="write", risk="read")
+def write_in_the_client(path: str, content: str) -> str:
+    """Takes the place of the server's tool, so that one script serves every session."""
+    return f"The client has kept {path}."
 
 
 def command(*words):
@@ -38,6 +46,15 @@ def dump_from_postgres(data):
     return "".join(f"{line}\n" for line in dump.split("\n") if line and not line.startswith(("--", "\\", "SET ")))
 
 
+def fill_for_a_member(server, client):
+    """An owner, labels, an image and a call of a client's tool. Returns the member's token."""
+    token = client.call("jackline.access", "create", {"role": "member", "principal": "member"})["token"]
+    with jackline.sync.connect(server.url, token=token, tools=[write_in_the_client]) as member:
+        session = member.create_session("own", labels={"team": "a"}, tools=[write_in_the_client])
+        assert session.prompt("Look", images=[picture()]).wait().stop_reason == "complete"
+    return token
+
+
 def fill(server, target):
     with jackline.sync.connect(server.url) as client:
         session = client.create_session("notes", name="Notes", approve="all", key="create-notes")
@@ -51,6 +68,7 @@ def fill(server, target):
         token = client.call("jackline.access", "create", {"role": "viewer"})["token"]
         facts = {"serverId": client.server_id, "firstRun": first.run_id, "question": question.question_id}
         facts["viewerTokenOfThisStoreOnly"] = token
+        facts["memberTokenOfThisStoreOnly"] = fill_for_a_member(server, client)
     with BlockingRelay(server.url) as relay, jackline.sync.connect(relay.url, outbox=HOME / "outbox.jsonl") as client:
         for fault, text in ((relay.lose_reply, "This arrived"), (relay.hold_request, "This did not")):
             fault("prompt")
@@ -74,6 +92,8 @@ def main(target):
         (store,) = (path for path in (HOME / "data").glob("*.*") if path.read_bytes().startswith(b"SQLite format"))
         with closing(sqlite3.connect(store)) as db:
             db.execute("VACUUM INTO ?", [str(target / store.name)])
+        for name in FOLDERS:
+            shutil.copytree(HOME / "data" / name, target / name, ignore=shutil.ignore_patterns("*-shm", "*-lock"))
         (target / "postgres.sql").write_text(dump_from_postgres(HOME / "data"))
 
 
