@@ -82,7 +82,7 @@ def _show_all(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
             if isinstance(option, click.Option):
                 option.hidden = False
         click.echo(ctx.get_help())
-        click.echo("\nThe limits that are fixed are in docs/limits.md.")
+        click.echo("\nThe limits that are fixed are in docs/guarantees.md.")
         ctx.exit()
 
 
