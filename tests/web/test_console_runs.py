@@ -107,7 +107,7 @@ def test_the_timeline_tells_a_crash_steers_a_denial_and_the_end_of_long_output(s
     page.get_by_role("link", name="Timeline").click()
     steps = page.locator(".step")
     expect(steps.nth(0).locator(".badge")).to_have_text(["allowed by a person", "cut off", "judged done by a person"])
-    expect(steps.nth(1).locator(".badge")).to_have_text(["denied", "denied by a person"])
+    expect(steps.nth(1).locator(".badge")).to_have_text(["denied by a person"])
     expect(page.locator(".steer")).to_have_text(["SteerLeft", "SteerRight"])
     steps.nth(2).locator("summary").click()
     output = steps.nth(2).locator("pre").last

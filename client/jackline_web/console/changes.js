@@ -71,7 +71,10 @@ function fileRow({ path, kind, diff }, unfolded) {
 function diffBlock(diff) {
   if (diff === null) return h("p", { class: "note" }, "There is no diff: the file is too large, or could not be read.");
   if (/^GIT binary patch$/m.test(diff)) return h("p", { class: "note" }, "This is not a text file.");
-  return diff ? codeBlock(diff, true) : h("p", { class: "note" }, "No text changed.");
+  if (!diff) return h("p", { class: "note" }, "No text changed.");
+  // The row names the file already. What is copied is the whole patch.
+  const header = /^(?:diff --git|index|---|\+\+\+) .*\n/gm;
+  return codeBlock(diff.replace(/^[^]*?\n(?=@@|$)/, (lines) => lines.replace(header, "")), true, diff);
 }
 
 /** @param {string} runId @param {ViewContext} context */

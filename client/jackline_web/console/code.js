@@ -42,15 +42,15 @@ export function copyable(pre, language = "", text = () => pre.textContent?.repla
 }
 
 /** @param {string} text */
-export function codeBlock(text, isDiff = false) {
-  return copyable(block(text, isDiff, exactNodes), "", () => text);
+export function codeBlock(text, isDiff = false, copied = text) {
+  return copyable(block(text, isDiff, exactNodes), "", () => copied);
 }
 
 /** @param {string} text @param {boolean} isDiff @param {(text: string) => string | (Node | string)[]} spell */
 function block(text, isDiff, spell = visible) {
   const shown = text.replace(/\r?\n$/, "");
   if (!isDiff) return h("pre", {}, spell(shown));
-  let inHunk = !shown.includes("\n@@");
+  let inHunk = !/^@@/m.test(shown);
   const lines = shown.split("\n").map((line) => {
     inHunk ||= line.startsWith("@@");
     const look = !inHunk || line.startsWith("@@") ? "place" : { "+": "added", "-": "removed" }[line.charAt(0)];

@@ -140,7 +140,7 @@ function stepDetails(step, session) {
   const facts = [`Turn ${step.turn}`, new Date(step.time).toLocaleString(), step.isModelCall && spending(step)];
   const failed = step.isError || step.kind === "failed_attempt";
   const error = step.kind === "failed_attempt" && step.error;
-  const flags = [step.outcome !== "ok" && step.outcome, ...step.events].filter(Boolean);
+  const flags = [!["ok", "denied"].includes(step.outcome) && step.outcome, ...step.events].filter(Boolean); // an event says who denied
   const blocks = (/** @type {Step} */ { text, input, output }) => [text, input, output, error].filter(Boolean).map((each) => codeBlock(each));
   /** @type {HTMLElement} */
   const texts = h("div", {}, blocks(step), step.isShortened && showAll(async () => texts.replaceChildren(...blocks(await whole(step, session)))));
