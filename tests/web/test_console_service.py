@@ -97,3 +97,18 @@ def test_the_trace_tells_a_denial_and_each_steer():
     assert "denied by a person" in denied
     assert (left.split(), right.split()) == (["steer", "Left"], ["steer", "Right"])
     assert (first["outcome"], second["prompt"], second["steers"]) == ("denied", "", ["Left", "Right"])
+
+
+def test_the_trace_tells_a_call_that_a_crash_cut_off_and_that_ran_again():
+    with playing([call("bash", command="test -e again || { touch again; echo begun; sleep 30; }"), DONE]) as played:
+        run = played.session.prompt("Start")
+        with played.session.transcript() as transcript:
+            next(state for state in transcript if any(tool["output"] for tool in state["tools"]))
+        played.server.crash()
+        played.server.restart()
+        question = next(event for event in run.events() if isinstance(event, jackline.events.Question))
+        played.session.answer(question.question_id, "not_done")
+        run.wait()
+        line = played.run("trace").output.splitlines()[1]
+    assert "-> ok" in line
+    assert "| cut off | judged not done by a person |" in line
