@@ -27,5 +27,5 @@ def test_a_reproduction_shows_its_evidence(name, monkeypatch, capsys):
 
 
 def test_the_page_links_every_reproduction():
-    linked = re.findall(r"examples/troubleshooting/(\w+)\.py\)", (ROOT / "docs" / "troubleshooting.md").read_text())
+    linked = re.findall(r"examples/troubleshooting/(\w+)\.py\)", (ROOT / "docs" / "diagnosis.md").read_text())
     assert set(linked) == {path.stem for path in EXAMPLES.glob("[!_]*.py")} == set(EVIDENCE)
