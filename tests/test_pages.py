@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [*ROOT.glob("*.md"), *MANUAL]
 
 
@@ -47,7 +47,7 @@ def test_links_and_anchors_resolve():
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in MANUAL} <= {link.path for link in links(README)}
+    assert {page.relative_to(ROOT).as_posix() for page in MANUAL} <= {link.path for link in links(README)}
 
 
 def test_every_python_block_compiles():

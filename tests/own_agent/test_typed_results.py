@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from tests.agent.helpers import agent, calling, entries, finish, question, refusal
 
-MANUAL = Path(__file__).parents[2] / "docs" / "own-agent.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "tutorials" / "own-agent.md"
 GOOD = {"topic": "lamp", "cents": 5}
 
 
