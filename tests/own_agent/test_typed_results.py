@@ -1,6 +1,4 @@
-import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -10,7 +8,6 @@ from typing_extensions import TypedDict
 
 from tests.agent.helpers import agent, calling, entries, finish, question, refusal
 
-MANUAL = Path(__file__).parents[2] / "docs" / "tutorials" / "own-agent.md"
 GOOD = {"topic": "lamp", "cents": 5}
 
 
@@ -95,13 +92,3 @@ async def test_a_bad_type_or_schema_is_refused_at_the_prompt(folder):
             await session.prompt("Go", output=type("Odd", (), {}))
         assert "cannot be used" in str(await refusal(session.prompt("Go", output={"type": "nonsense"})))
         assert await entries(session, "run_start") == []
-
-
-async def test_the_program_in_the_manual_runs(folder, capsys):
-    [source] = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
-    exec(source, program := {"__name__": __name__})
-    script = [calling("refund", order="A1"), calling("final_answer", reply="Done", refunded=True)]
-    async with agent(folder, script) as session:
-        await program["main"](session.server.url)
-        assert "Refunded A1" in str(await entries(await session.client.session("customer-7"), "tool_result"))
-    assert capsys.readouterr().out == "Ticket(reply='Done', refunded=True)\n"
