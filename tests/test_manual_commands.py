@@ -44,7 +44,7 @@ def calls_in(text):
     for line in text.replace("\\\n", " ").splitlines():
         if found := re.search(r"(?:^\s*|\| |/bin/)jackline (.*)", line):
             words = shlex.split(found[1], comments=True)
-            end = next((at for at, word in enumerate(words) if word in (">", "|", "&")), len(words))
+            end = next((at for at, word in enumerate(words) if re.match(r"2?>|[|&]$", word)), len(words))
             yield words[:end], words[-1] if ">" in words else None
 
 
