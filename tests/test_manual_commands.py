@@ -67,6 +67,7 @@ def test_every_example_is_accepted_by_its_command():
     for words in calls:
         values = parse(words)
         if words[0] == "serve":
+            values.pop("config", None)  # it names a file of settings, and is not one
             load_settings({name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}, {}, None)
 
 
