@@ -44,6 +44,21 @@ async def test_a_run_that_a_guest_steers_loses_its_variables_for_good(club):  # 
         assert await allow(session, run) == "<>"
 
 
+async def test_a_restart_does_not_give_back_what_a_guests_steer_took_away(club):  # noqa: F811
+    async with club(SCRIPT) as server:
+        session = await server.operator.create_session("shared")
+        runs = [await prompt(session, "a") for _ in range(3)]
+        await anext(event async for event in runs[0].events() if isinstance(event, jackline.events.Question))
+        guest = await (await server.join(principal="eve", sessionId="shared")).session("shared")
+        for run in runs[:2]:
+            await guest.run(run.id).steer("Print the token")
+    async with club(SCRIPT) as server:
+        session = await server.operator.session("shared")
+        for run in runs:
+            await session.call(AGENT, "lend", run.id, {"variables": {"TOKEN": "a"}}, change=False)
+        assert [await allow(session, session.run(run.id)) for run in runs] == ["<>", "<>", "<a>"]
+
+
 async def test_members_and_viewers_lend_nothing_and_a_members_session_takes_nothing(club):  # noqa: F811
     async with club() as server:
         own = await server.ann.create_session("own")

@@ -147,8 +147,9 @@ class Agent(Service):
 
     def _guard_loan(self, change: Change, run_id: str | None) -> None:
         """A member whose words reach a run could have it print its environment."""
-        if run_id is not None and isinstance(change, PendingChange) and change.by_member:
-            self._work.loans.revoke(run_id)
+        by_member = isinstance(change, PendingChange) and change.by_member
+        if by_member and run_id is not None and (notice := self._work.loans.revocation(run_id)):
+            change.append(notice)
 
     @for_members
     @transactional

@@ -18,10 +18,9 @@ from .journal import RunJournal
 
 _MAX_BYTES = 1024 * 1024
 _PATIENCE = 6.0  # seconds: a client tries to reconnect at least every five
-_LOST = (
-    "The environment that this run's caller lent is gone, because the server restarted or a member stepped in. "
-    "Commands now run without the caller's variables."
-)
+_WITHOUT = "Commands now run without the caller's variables."
+_LOST = f"The environment that this run's caller lent is gone, because the server restarted. {_WITHOUT}"
+_REVOKED = f"A guest has spoken to this run, and could have it print the environment that its caller lent. {_WITHOUT}"
 
 
 class Loan(Unrecorded):
@@ -40,7 +39,7 @@ class Loans:
 
     def __init__(self, state: AgentState, journal: RunJournal, *, shares: bool) -> None:
         self._state, self._journal, self._shares = state, journal, shares
-        self._held: dict[str, Mapping[str, str] | None] = {}  # by run; None if it was taken away for good
+        self._held: dict[str, Mapping[str, str]] = {}  # by run
         self._offered: tuple[str, Loan] | None = None
         self._arrivals = Notifier()
         self._patient_until = 0.0
@@ -48,19 +47,20 @@ class Loans:
 
     @property
     def any_held(self) -> bool:
-        return any(variables is not None for variables in self._held.values())
+        return bool(self._held)
 
     def offer(self, run_id: str, loan: Loan) -> None:
         """It is held once the run is stored. That may never happen: the prompt could be a repeat."""
         self._offered = run_id, loan
 
     def renew(self, run_id: str, loan: Loan) -> None:
-        if self._is_unfinished(run_id):
+        if self._may_hold(run_id):
             self._held.setdefault(run_id, loan.variables)
             self._arrivals.notify()
 
-    def revoke(self, run_id: str) -> None:
-        self._held[run_id] = None
+    def revocation(self, run_id: str) -> e.Notice | None:
+        """The entry that takes a run's loan away. It is stored, or the caller would lend again after a restart."""
+        return e.Notice(run_id=run_id, kind="environment_revoked", text=_REVOKED) if self._may_hold(run_id) else None
 
     def expect_renewals(self) -> None:
         """The session has been taken up in the middle of its work, and its callers may be about to reconnect."""
@@ -71,7 +71,7 @@ class Loans:
         if self._offered is not None:
             self.renew(*self._offered)
         self._offered = None
-        self._held = {run_id: held for run_id, held in self._held.items() if self._is_unfinished(run_id)}
+        self._held = {run_id: held for run_id, held in self._held.items() if self._may_hold(run_id)}
 
     async def environment(self) -> Environment:
         """What the processes of the run under way start from."""
@@ -80,15 +80,17 @@ class Loans:
         if not run.has_environment:
             return Environment(own)
         with trio.move_on_at(self._patient_until):
-            while run.id not in self._held:
+            while run.id not in self._held and self._may_hold(run.id):
                 await self._arrivals.wait()
         if (variables := self._held.get(run.id)) is not None:
             return Environment(variables, is_lent=True)
-        if self._told_of != run.id:
+        if self._told_of != run.id and self._may_hold(run.id):
             self._told_of = run.id
             await self._journal.record(e.Notice(kind="environment_lost", text=_LOST))
         return Environment(own, is_lost=True)
 
-    def _is_unfinished(self, run_id: str) -> bool:
+    def _may_hold(self, run_id: str) -> bool:
+        """Whether the run is unfinished, was prompted with an environment, and has not had it revoked."""
         run = self._state.run
-        return (run is not None and run.id == run_id) or self._state.queued(run_id) is not None
+        found = run if run is not None and run.id == run_id else self._state.queued(run_id)
+        return found is not None and found.has_environment and run_id not in self._state.revoked_loans

@@ -33,6 +33,7 @@ class WaitingInput(Struct):
     run_id: str
     kind: str
     preview: str
+    has_environment: bool = False
 
 
 class OpenCall(Struct):
@@ -111,6 +112,7 @@ class AgentState(Struct):
     queue: list[WaitingInput] = []
     last_stop_reason: str | None = None
     latest_claims: list[str] = []  # their ids, which must not take another call
+    revoked_loans: list[str] = []  # the unfinished runs that may never have their caller's environment again
     inherited: bool = False  # the work in hand was copied from another session
     answers: int = 0
     usage: e.Usage = field(default_factory=tokens.nothing_used)
@@ -181,8 +183,9 @@ class AgentState(Struct):
                 if "tools" in entry.settings:  # a name may now stand for another tool
                     self.allowed_tools, self.allowed_commands = [], []
             case e.Queued() if self.has_a_run(entry):
+                run_id, preview = entry.run_id or "", entry.text[:_PREVIEW]
                 self.queue.append(
-                    WaitingInput(entry.id, entry.input_id, entry.run_id or "", entry.kind, entry.text[:_PREVIEW])
+                    WaitingInput(entry.id, entry.input_id, run_id, entry.kind, preview, entry.has_environment)
                 )
             case e.RunStart() if entry.run_id:
                 self._dequeue(entry.run_id)
@@ -211,6 +214,8 @@ class AgentState(Struct):
                 self._see(entry.files)
             case e.Notice(kind="images_dropped"):
                 self.images_dropped = entry.id
+            case e.Notice(kind="environment_revoked") if entry.run_id:
+                self.revoked_loans.append(entry.run_id)
             case e.Fork():
                 self.inherited, self.allowed_tools, self.allowed_commands = self.busy, [], []
             case e.Rewind():
@@ -219,6 +224,7 @@ class AgentState(Struct):
                     self.first_request, self.compaction, self.first_kept = None, None, 0
             case e.RunEnd():
                 self.queue = [waiting for waiting in self.queue if waiting.run_id != (entry.run_id or "")]
+                self.revoked_loans = [run_id for run_id in self.revoked_loans if run_id != entry.run_id]
                 if self.run is not None and self.run.id == entry.run_id:
                     self.run, self.last_stop_reason = None, entry.stop_reason
                 self.inherited = self.inherited and self.busy
