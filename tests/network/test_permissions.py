@@ -12,6 +12,8 @@ from tests.support.network import make_token
 from tests.support.servers import running_server
 from tests.support.wire import open_wire, refusal
 
+CONSOLE = "jackline._console"
+
 
 class Own(Service):
     service_id = "own"
@@ -93,6 +95,7 @@ ON_SESSION = [
     (AGENT, "overrides", [], "OVMov"),
     (AGENT, "events", ["ab12"], "OVMov"),
     (AGENT, "prompt", [{"text": "Hi"}], "OMom"),
+    (AGENT, "lend", ["id", {"variables": {}}], "O"),
     (AGENT, "steer", [{"runId": "id", "text": "Hi"}], "OMom"),
     (AGENT, "withdraw", ["id"], "OMom"),
     (AGENT, "abort", ["id"], "OMom"),
@@ -103,6 +106,8 @@ ON_SESSION = [
     (AGENT, "configure", [{"maxTurns": 3}], "OMo"),
     (AGENT, "configure", [{"workspace": "."}], ""),  # a member's session stays in the member's folder
     (AGENT, "configure", [{"workspace": None}], "OM"),
+    (CONSOLE, "markdown", [[]], ALL),
+    (CONSOLE, "steps", [0], ALL),
     ("jackline.tool-calls", "claim", [{"claimId": "c", "tools": []}], "OMo"),
     ("jackline.tool-calls", "renew", ["c"], "OMo"),
     ("jackline.tool-calls", "finish", [{"claimId": "c"}], "OMo"),
@@ -145,9 +150,9 @@ async def server(folder):
 
 async def test_the_table_has_every_method_and_every_service_with_a_state(server):
     wire = server.owner
-    for target, table in ((wire.server, ON_SERVER), (wire.attachment, ON_SESSION)):
+    for target, table, unlisted in ((wire.server, ON_SERVER, []), (wire.attachment, ON_SESSION, [CONSOLE])):
         methods, with_state = {(CONTROL, name) for name in ("catalogue", "subscribe", "unsubscribe")}, set()
-        for service in [each["serviceId"] for each in await wire.call(CONTROL, "catalogue", target=target)]:
+        for service in [each["serviceId"] for each in await wire.call(CONTROL, "catalogue", target=target)] + unlisted:
             snapshot = await wire.call(CONTROL, "subscribe", service, service, "singleton", target=target)
             members = snapshot["instances"][0]["members"]
             methods |= {(service, each["name"]) for each in members if each["kind"] == "method"}

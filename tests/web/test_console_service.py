@@ -74,11 +74,29 @@ def test_a_costly_text_is_given_up_and_holds_nobody_else_up():
         (asking := threading.Thread(target=ask)).start()
         with jackline.sync.connect(played.server.url) as other:
             assert other.session("s").prompt("Go on").wait().stop_reason == "complete"
+        assert played.session.history().entries  # not even the same connection waits
+        assert asking.is_alive()
         process.kill()
         asking.join()
         assert outcome
         assert trees(played.session, "again")[0]["blocks"] == [["p", {}, "again"]]
     assert formatters() == []
+
+
+def test_a_formatter_that_died_while_idle_is_replaced():
+    with playing([DONE]) as played:
+        trees(played.session, "first")
+        (process,) = formatters()
+        process.kill()
+        while process.is_running():  # until the server has reaped it
+            played.session.history()
+        assert trees(played.session, "second")[0]["blocks"] == [["p", {}, "second"]]
+
+
+def test_a_host_name_that_spells_half_a_character_spoils_no_text():
+    with playing([DONE]) as played:
+        results = trees(played.session, "<http://xn--ib9b.example>", "fine")
+    assert [text_of(each["blocks"][0]) for each in results] == ["http://\ufffd.example", "fine"]
 
 
 def test_the_trace_tells_a_denial_and_each_steer():

@@ -1,7 +1,6 @@
 """The processes that format Markdown. Each starts when it is first needed, and ends with the server."""
 
 import sys
-from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
@@ -10,7 +9,7 @@ import msgspec
 import trio
 
 from .._agent import Pool, Share, command_environment
-from .._hosting import ServiceError
+from .._hosting import Caller, ServiceError
 
 _FORMATTERS = Pool("formatters", places=2, extra=0)
 _PROGRAM = [sys.executable, "-P", str(Path(__file__).with_name("markup.py"))]
@@ -22,9 +21,13 @@ class Formatters:
         self._nursery = nursery
         self._idle: list[trio.Process] = []
 
-    async def format(self, texts: list[str], whose: Hashable) -> str:
+    async def format(self, texts: list[str], caller: Caller) -> str:
         """Returns the results as JSON, which the event loop need not parse."""
-        async with Share(_FORMATTERS, whose).place():
+        async with Share(_FORMATTERS, caller.identity).place():
+            # Waiting for the peer here would keep the place from others, and going on would pile up results.
+            if caller.outbox.full:
+                raise ServiceError("limit_exceeded", "read the earlier responses first")
+            self._idle = [process for process in self._idle if process.poll() is None]
             with trio.move_on_after(_SECONDS), suppress(OSError, trio.BrokenResourceError, trio.ClosedResourceError):
                 process = self._idle.pop() if self._idle else await self._nursery.start(_run)
                 try:

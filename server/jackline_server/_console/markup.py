@@ -8,6 +8,7 @@ import json
 import re
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NoReturn
@@ -23,6 +24,8 @@ Tree = list[Any]
 _GROUP = 40  # lines of code in one element, so that a browser lays out only the group that grows
 _MAX_GROWTH = 30  # characters of a result for each one of its text; a reference can repeat a long address without end
 _MAX_ADDRESS = 4000
+_COLOUR_SECONDS = 5  # of processor time in one call, after which its other texts go without colours
+_SURROGATE = re.compile(r"[\ud800-\udfff]")  # which UTF-8 cannot hold, and a host name in Punycode can spell
 _SAFE_ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _BARE_START = re.compile(r"(?<![^\W_])(?:https?(?=://)|www(?=\.))")
 _BARE_ADDRESS = re.compile(r"(?:[^\s<>()`]|\([^\s<>()`]*\))*(?:[^\s<>()`?!.,:;*_~'\"\]]|\([^\s<>()`]*\))")
@@ -185,9 +188,9 @@ def _give_up(*_: object) -> NoReturn:
     raise _OutOfTime
 
 
-def _within_bounds(text: str) -> str:
+def _within_bounds(text: str, *, may_colour: bool) -> str:
     """The result as JSON. If the text costs too much, it goes without colours, or else the result is null."""
-    for coloured in (True, False):
+    for coloured in (True, False) if may_colour else (False,):
         try:
             signal.setitimer(signal.ITIMER_PROF, 1 + len(text) / 100_000)
             result = json.dumps(formatted(text, coloured=coloured), ensure_ascii=False, separators=(",", ":"))
@@ -195,6 +198,7 @@ def _within_bounds(text: str) -> str:
         except (_OutOfTime, Exception):  # one of several hundred lexers may fail on odd input
             signal.setitimer(signal.ITIMER_PROF, 0)
         else:
+            result = _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", result)
             if len(result.encode()) <= 20_000 + _MAX_GROWTH * len(text):
                 return result
     return "null"
@@ -203,5 +207,7 @@ def _within_bounds(text: str) -> str:
 if __name__ == "__main__":
     signal.signal(signal.SIGPROF, _give_up)
     for line in sys.stdin.buffer:
-        sys.stdout.buffer.write(f"[{','.join(map(_within_bounds, json.loads(line)))}]\n".encode())
+        late = time.process_time() + _COLOUR_SECONDS
+        results = [_within_bounds(text, may_colour=time.process_time() < late) for text in json.loads(line)]
+        sys.stdout.buffer.write(f"[{','.join(results)}]\n".encode())
         sys.stdout.buffer.flush()

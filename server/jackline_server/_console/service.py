@@ -24,8 +24,8 @@ class Console(Service):
         """JSON of a list with the result of `markup.formatted` for each text, or null for one that costs too much."""
         if sum(map(len, texts)) > _MAX_CHARACTERS:
             raise ServiceError("limit_exceeded", f"one call formats at most {_MAX_CHARACTERS:,} characters")
-        async with caller.large_response():
-            return await self._formatters.format(texts, caller.identity)
+        # Not in `large_response`: this caller must be able to read entries while others keep the formatters busy.
+        return await self._formatters.format(texts, caller)
 
     @for_members(guests=True)
     @read
