@@ -41,6 +41,7 @@ def test_a_stopped_steer_and_a_withdrawn_prompt_keep_their_text_and_can_be_sent_
     for row in page.locator(".unheard").all():
         row.get_by_role("button", name="Send again").click()
     expect(page.locator(".user")).to_have_text(["Go", long, "Turn left"])
+    expect(page.get_by_role("button", name="Send again")).to_have_count(0)
     viewer = visit(session, "viewer")
     expect(viewer.locator(".unheard")).to_have_count(2)
     expect(viewer.get_by_role("button", name="Send again")).to_have_count(0)
@@ -74,6 +75,29 @@ def test_a_message_that_the_browser_cannot_keep_stays_in_the_box(site, visit):
     press(page, "Send")
     expect(page.locator(".assistant")).to_have_text("Scripted answer.")
     assert prompts(session) == ["Deploy"]
+
+
+def test_a_draft_can_still_be_copied_when_someone_removes_its_session(site, visit):
+    page = visit(session := site.start())
+    box(page).fill("A long\nthought")
+    site.client.remove_session(session.id)
+    expect(page.locator("main")).to_contain_text("This session is gone")
+    assert page.locator("main pre").text_content() == "A long\nthought"
+
+
+def test_holding_enter_on_allow_does_not_send_the_draft(site, visit):
+    session = site.start(call("bash", command="true"))
+    until_waiting(session.prompt("Go"))
+    page = visit(session)
+    box(page).fill("Half a thou")
+    allow = page.get_by_role("button", name="Allow", exact=True)
+    expect(allow).to_be_enabled()
+    allow.focus()
+    for _ in range(2):
+        page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    expect(page.locator(".assistant")).to_have_text("Scripted answer.")
+    assert (box(page).input_value(), prompts(session)) == ("Half a thou", ["Go"])
 
 
 HAND_OVER = """(box, [type, data]) => {

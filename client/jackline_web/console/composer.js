@@ -90,7 +90,8 @@ export class Composer {
     // A phone's keyboard has no Shift+Enter, so there Enter makes a new line.
     if (event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches) {
       event.preventDefault();
-      this.#submit(event.altKey);
+      // Enter on a button moves the focus here, and the key may still be down.
+      if (!event.repeat) this.#submit(event.altKey);
     }
   }
 

@@ -50,7 +50,14 @@ export class Controls {
       /** @param {Event} event @returns {Draft} */
       const draftOf = (event) => /** @type {CustomEvent} */ (event).detail;
       addEventListener(EDIT, (event) => composer.insert(draftOf(event)), { signal });
-      addEventListener(SEND_AGAIN, (event) => setText(this.#problem, send(draftOf(event)) ? "" : NO_ROOM), { signal });
+      /** @param {Event} event */
+      const sendAgain = (event) => {
+        const taken = send(draftOf(event));
+        if (!taken) event.preventDefault();
+        setText(this.#problem, taken ? "" : NO_ROOM);
+        this.focus();
+      };
+      addEventListener(SEND_AGAIN, sendAgain, { signal });
     }
     const input = this.#composer?.element ?? h("div", { class: "read-only" }, h("p", {}, "You can watch this session, but not act in it."), this.#model);
     this.footer = h("footer", { class: "column" }, this.#problem, input, h("div", { class: "facts" }, this.#usage));

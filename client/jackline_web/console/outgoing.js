@@ -37,7 +37,7 @@ export class Outgoing {
     this.#held = held;
     this.#shelf = shelf;
     shelf.watch((name) => name.startsWith(SHELVED) && !shelf.get(name) && this.#drop(name.slice(SHELVED.length)), signal);
-    for (const message of shelf.all(SHELVED).sort((a, b) => a.time - b.time)) {
+    for (const message of this.#shelved) {
       if (message.refused) this.#refused(message, message.refused);
       else this.#settle(message);
     }
@@ -49,6 +49,15 @@ export class Outgoing {
     if (!this.#shelf.set(SHELVED + message.key, message)) return false;
     this.#attempt(message);
     return true;
+  }
+
+  /** The texts of the messages that are not known to be stored, oldest first. @returns {string[]} */
+  get texts() {
+    return this.#shelved.map(({ text }) => text);
+  }
+
+  get #shelved() {
+    return this.#shelf.all(SHELVED).sort((a, b) => a.time - b.time);
   }
 
   get #principal() {

@@ -1,6 +1,7 @@
 // One open session: its heading, the state of its link, and a view of it.
 
 import { addressOf } from "./address.js";
+import { codeBlock } from "./code.js";
 import { Conversation } from "./conversation.js";
 import { fill, h, setText } from "./dom.js";
 import { explain, liveStatus, nameOf } from "./format.js";
@@ -107,12 +108,14 @@ export class SessionPage {
 
   /** @param {string} title @param {unknown} error */
   #fail(title, error) {
+    const { outgoing, shelf } = this.#opened?.held ?? {};
+    const typed = [...(outgoing?.texts ?? []), shelf?.get("draft")].filter(Boolean).join("\n\n");
     this.close();
     this.#opened = null;
     setText(this.#banner, "");
     setText(this.#title, "No session");
     fill(this.#header, this.#back, h("div", { class: "heading" }, this.#title));
-    fill(this.#body, h("div", { class: "empty" }, h("h2", {}, title), h("p", {}, explain(error))));
+    fill(this.#body, h("div", { class: "empty" }, h("h2", {}, title), h("p", {}, explain(error)), typed && h("div", { class: "typed" }, h("p", {}, "You had typed:"), codeBlock(typed))));
   }
 
   #drawSoon() {

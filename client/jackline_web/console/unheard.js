@@ -4,7 +4,7 @@ import { button, fill, h } from "./dom.js";
 
 /** @import {Entry, Session} from "./types.js" */
 
-/** The event that a row sends up the page, with the message's text and images. */
+/** The event that a row sends up the page, with the message's text and images. It is cancelled if they were not taken. */
 export const SEND_AGAIN = "send-again";
 
 /** Whether an entry can be the end of such a message. @param {Entry} entry */
@@ -41,6 +41,10 @@ async function findMessage({ type, id, runId, inputId = runId }, session) {
 function bubble({ kind, text, images }, { reason, stopReason }) {
   if (kind === "compact") return h("div", { class: "note" }, "A request to summarise the context was dropped before it began.");
   const why = reason === "withdrawn" || stopReason === "aborted" ? "Withdrawn." : reason ? "The run ended first." : "It was still queued when this copy was made.";
-  const again = button("Send again", () => again.dispatchEvent(new CustomEvent(SEND_AGAIN, { bubbles: true, detail: { text, images } })), "link acts");
+  const send = () => {
+    const taken = again.dispatchEvent(new CustomEvent(SEND_AGAIN, { bubbles: true, cancelable: true, detail: { text, images } }));
+    if (taken) again.replaceWith(" You sent it again.");
+  };
+  const again = button("Send again", send, "link acts");
   return h("div", { class: "pending unheard" }, h("p", {}, text || "An image"), h("div", { class: "outcome" }, `${why} The model never saw this.`, again));
 }
