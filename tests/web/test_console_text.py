@@ -13,6 +13,7 @@ AS_GITHUB = {
         '<p>(See <a title="https://a.example/__b__(c)" href="https://a.example/__b__(c)">'
         "https://a.example/__b__(c)</a>.)</p>"
     ),
+    "[a](https://a.example/b_(c))": ('<p><a title="https://a.example/b_(c)" href="https://a.example/b_(c)">a</a></p>'),
     "(www.a.example)": '<p>(<a title="http://www.a.example" href="http://www.a.example">www.a.example</a>)</p>',
     "- a\n\t- b": "<ul><li>a<ul><li>b</li></ul></li></ul>",
     "- [x] a": (
