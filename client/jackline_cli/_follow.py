@@ -83,12 +83,17 @@ class Follower:
             async with await self.session.transcript() as transcript:
                 if transcript.value.get("scripted"):
                     note(SCRIPTED)
-                status = await first_of(
-                    partial(self._print_events, run, after_question),
-                    partial(self._attend, run, transcript),
-                    partial(self._abort_on_interrupt, run),
-                    self._watch_link,
-                )
+                try:
+                    status = await first_of(
+                        partial(self._print_events, run, after_question),
+                        partial(self._attend, run, transcript),
+                        partial(self._abort_on_interrupt, run),
+                        self._watch_link,
+                    )
+                except BrokenPipeError:
+                    if self.unattended:  # or its next question would wait for ever
+                        await run.abort()
+                    raise
             if self.unattended and status == Exit.WAITING:  # or it would go on later, with nobody to decline for it
                 await run.abort()
                 note("Only someone else can answer that, so this command's run is aborted.")
@@ -114,7 +119,10 @@ class Follower:
         try:
             yield
         except BrokenPipeError:
-            note(f"The output was closed. If the run has not ended, `{self._command('abort')}` stops it.")
+            if self.unattended:
+                note("The output was closed. The run is aborted, unless it had ended.")
+            else:
+                note(f"The output was closed. If the run has not ended, `{self._command('abort')}` stops it.")
             raise
         except (Failure, jackline.JacklineError):
             self._printer.end_line()

@@ -9,12 +9,12 @@ import click
 
 import jackline
 from jackline._arguments import snake_case
-from jackline_protocol._services import DOCTOR
+from jackline_protocol._services import AGENT, DOCTOR
 from jackline_protocol._text import clean_text
 
 from ._connecting import Command
 from ._exits import Failure
-from ._local.session_settings import DEFAULT, OF_THE_MODEL, SETTINGS, STANDING, Number, variable_of
+from ._local.session_settings import DEFAULT, DEFINING, OF_THE_MODEL, SETTINGS, STANDING, Number, variable_of
 from ._local.settings_file import anchor
 from ._local.tool_names import read_tool_names
 from ._terminal import note
@@ -74,14 +74,27 @@ class Choices:
             return
         async with await session.transcript() as transcript:
             in_force = {snake_case(name): value for name, value in transcript.value["settings"].items()}
-        for name in STANDING:
-            if name in self.variables and settings[name] != "none" and settings.pop(name) != in_force.get(name):
+        kept = {name: in_force.get(name) for name in STANDING if settings.get(name) != "none"}
+        if may_configure and any(name in self.variables for name in DEFINING):
+            own = await _own_settings(session, otherwise=in_force)
+            kept |= {name: own[name] for name in DEFINING if own.get(name) is not None}
+        for name, value in kept.items():
+            if name in self.variables and name in settings and settings.pop(name) != value:
                 flag = "--" + name.replace("_", "-")
                 note(f"This session keeps its own {name}, whatever {variable_of(name)} says. {flag} changes it.")
         if "workspace" in settings and settings["workspace"] == in_force.get("workspace"):
             del settings["workspace"]  # a busy session would refuse it
         if settings:
             await session.configure(**settings)
+
+
+async def _own_settings(session: jackline.Session, otherwise: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return dict(await session.call(AGENT, "overrides", change=False))
+    except jackline.ServerError as error:
+        if error.code != "service_member_not_found":  # the first release cannot tell them from its own
+            raise
+        return otherwise
 
 
 def read_choices(given: dict[str, Any], server: str | None) -> Choices:

@@ -1,6 +1,7 @@
 """`ask` as a CI job uses it. The model is scripted."""
 
 import json
+import os
 import signal
 
 import pytest
@@ -57,6 +58,16 @@ def test_a_variable_limits_its_callers_session_and_no_other(user):
     ]
     kept = user.run_with({"JACKLINE_APPROVE": "all"}, "ask", "--session", "s", "--detach", "Go")
     assert "keeps its own approve" in kept.stderr and in_force(own(user), "s")["approve"] == "ask"
+
+
+def test_a_variable_does_not_replace_a_sessions_own_constraints(user):
+    with ServerThread([HI]) as server:
+        ask = ("ask", "--server", server.url, "--session", "s", "Go")
+        user.run(*ask, "--pinned", "Never push")
+        exported = {"JACKLINE_PINNED": "Be kind", "JACKLINE_INSTRUCTIONS": "Be brief."}
+        assert "keeps its own pinned" in user.run_with(exported, *ask).stderr
+        found = in_force(server.url, "s")
+        assert (found["pinned"], found["instructions"]) == (["Never push"], "Be brief.")
 
 
 @pytest.mark.parametrize(
@@ -121,6 +132,17 @@ def test_sigterm_aborts_an_unattended_run(user):
         read_until(ask.stderr, "scripted")
         ask.send_signal(signal.SIGTERM)
         assert json.loads(finish(ask, 130).stdout)["stopReason"] == "aborted"
+
+
+def test_an_unattended_run_is_aborted_when_its_output_is_closed(user):
+    with ServerThread([STALLS]) as server, jackline.sync.connect(server.url) as client:
+        reader, writer = os.pipe()
+        os.close(reader)
+        ask = user.start("ask", "--server", server.url, "--session", "s", "--unattended", "Go", stdout=writer)
+        os.close(writer)
+        assert "is aborted" in finish(ask, 141).stderr
+        session = client.session("s")
+        assert session.run(session.history().entries[-1]["runId"]).wait().stop_reason == "aborted"
 
 
 def test_a_session_is_renamed_and_forked(user):

@@ -75,6 +75,8 @@ SETTINGS = {
 OF_THE_MODEL = ("model", "context_window")
 # People export these for their own server, so they change no session that exists, and none on another server.
 STANDING = (*OF_THE_MODEL, "approve")
+# These say what a session is for, so a variable replaces the server's value, but never the session's own.
+DEFINING = ("instructions", "pinned")
 
 
 def variable_of(name: str) -> str:
