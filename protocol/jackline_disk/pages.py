@@ -21,7 +21,7 @@ _MAP_SPAN = PAGE // _MAP_ENTRY + 1  # a pointer map, and the pages that it descr
 _TREE_ROLES = (1, 5)  # the root of a table or an index, and its other pages
 _HEADER_BYTES = {2: 12, 5: 12, 10: 8, 13: 8}  # by a page's first byte: inner pages, then leaves
 _LOG_HEADER, _FRAME_HEADER = 32, 24
-_FRAMES_AT_ONCE = 256
+_PAGES_AT_ONCE = 16  # after a read of megabytes, the C allocator keeps that much for every thread that makes one
 _ZEROS = bytes(PAGE)
 
 
@@ -35,7 +35,8 @@ def wipe(file: int, runs: Iterable[range]) -> None:
     page_size, reserved, largest_root = header[16:18], header[20:21], header[52:56]
     if int.from_bytes(page_size) != PAGE or any(reserved) or not any(largest_root):
         return
-    leftovers = [found for run in runs for found in _leftovers(file, run)]
+    pieces = (run[start : start + _PAGES_AT_ONCE] for run in runs for start in range(0, len(run), _PAGES_AT_ONCE))
+    leftovers = [found for piece in pieces for found in _leftovers(file, piece)]
     for offset, length in leftovers:
         os.pwrite(file, _ZEROS[:length], offset)
     if leftovers:
@@ -54,7 +55,7 @@ def in_log(path: str | os.PathLike[str]) -> set[int]:
     found, frame = set[int](), _FRAME_HEADER + PAGE
     with suppress(FileNotFoundError), open(path, "rb") as log:
         log.seek(_LOG_HEADER)
-        while frames := log.read(_FRAMES_AT_ONCE * frame):
+        while frames := log.read(_PAGES_AT_ONCE * frame):
             found.update(int.from_bytes(frames[start : start + 4]) for start in range(0, len(frames), frame))
     return found - {0}
 
