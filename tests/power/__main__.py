@@ -6,6 +6,7 @@ Then take each kind of sync out of a recording, to show that its absence is caug
 import argparse
 import logging
 import math
+import multiprocessing
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -35,7 +36,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=2)
     options, began, outcomes = parser.parse_args(), time.monotonic(), []
     seeds = range(options.first, options.first + math.ceil(options.states / STATES_EACH))
-    with ProcessPoolExecutor(options.jobs, initializer=logging.disable) as pool:
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork"), initializer=logging.disable) as pool:
         for seed, found in zip(seeds, pool.map(_check, seeds), strict=True):
             outcomes += found
             print(*filter(None, found), f"seed {seed}: {len(outcomes):,} states so far", sep="\n", flush=True)

@@ -30,7 +30,7 @@ def _run_all(seeds, jobs, client_tools):
     done, counts, failed, cpu = 0, Counter(), 0, 0
     gc.freeze()  # else each full collection walks all that was imported
     batches = [seeds[start : start + _BATCH] for start in range(0, len(seeds), _BATCH)]
-    with multiprocessing.Pool(jobs) as pool:
+    with multiprocessing.get_context("fork").Pool(jobs) as pool:
         for size, seen, failures, seconds in pool.imap(partial(_run_batch, client_tools=client_tools), batches):
             done, counts, failed, cpu = done + size, counts + seen, failed + len(failures), cpu + seconds
             for failure in failures:
