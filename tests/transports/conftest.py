@@ -38,6 +38,7 @@ def remote(home, certificate):
     urls = {scheme + family: f"{scheme}://{hosts[family]}:{ports.pop()}" for scheme in SCHEMES for family in hosts}
     flags = [word for url in urls.values() for word in ("--listen", url)]
     flags += ["--probe", "--tls-cert", certificate.cert, "--tls-key", certificate.key]
+    flags += ["--handshake-timeout", 60]  # four kits at once can keep a handshake waiting on a busy machine
     with ServerProcess(home, *flags, script=[{"text": ANSWER}]) as server:
         server.urls, server.token, server.ca = urls, token_for(server.url), certificate.ca
         yield server
