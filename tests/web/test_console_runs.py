@@ -51,6 +51,17 @@ def test_changes_are_reviewed_and_undone_by_those_who_may(site, visit):
     assert (file.read_text(), file.with_name("b.txt").exists()) == ("old\n", False)
 
 
+def test_the_error_that_ends_a_run_is_shown_once_and_a_retried_one_stays(site, visit):
+    session = site.start(DONE | {"failures": [{"kind": "transient", "retryAfter": 0}, {"kind": "fatal"}]})
+    error = session.prompt("Fail").wait().error
+    page = visit(session)
+    notes = page.get_by_role("log").locator(".note")
+    expect(notes).to_have_text([f"A model call gave no answer. {error}", f"The run failed. {error}"])
+    page.get_by_role("link", name="Timeline").click()
+    expect(page.locator(".step summary code")).to_have_text([error, ""])
+    expect(page.locator(".steps .bad")).to_have_text(f"Run ended: error: {error}")
+
+
 def test_a_typed_result_is_shown(site, visit):
     session = site.start(call("final_answer", city="```\n<b>", people=3))
     session.call("jackline.agent", "prompt", {"text": "Count", "outputSchema": {"type": "object"}})

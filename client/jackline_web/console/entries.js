@@ -30,6 +30,11 @@ const ENDINGS = {
 // The server's own sentence for these says the same, and names the limit.
 const LIMITS = new Set(["length", "max_turns", "budget", "loop"]);
 
+/** The error that a row shows. @type {WeakMap<Element, string>} */
+const attemptErrors = new WeakMap();
+/** @type {WeakMap<Element, string>} */
+const runErrors = new WeakMap();
+
 /** Null for an entry with nothing to show. @param {Entry} entry @param {RowContext} context @returns {HTMLElement | null} */
 export function entryRow(entry, context) {
   if (entry.type === "assistant") return answerRow(entry, context, false);
@@ -44,8 +49,16 @@ export function entryRow(entry, context) {
 }
 
 /** A run's end is followed by what the run changed. @param {Entry} entry @param {HTMLElement | null} row @param {RowContext} context */
-function ending({ type, runId }, row, context) {
-  return type === "run_end" && runId ? h("div", { class: "ending" }, row, changesRow(runId, context)) : row;
+function ending({ type, runId, error }, row, context) {
+  const whole = type === "run_end" && runId ? h("div", { class: "ending" }, row, changesRow(runId, context)) : row;
+  if (whole && error) (type === "run_end" ? runErrors : attemptErrors).set(whole, error);
+  return whole;
+}
+
+/** Remove the row of a failed attempt if the next row ends the run with the same error. @param {Element | null} row */
+export function dropIfRepeated(row) {
+  const [error, next] = [row && attemptErrors.get(row), row?.nextElementSibling];
+  if (error && next && runErrors.get(next)?.includes(error)) row?.remove();
 }
 
 /**

@@ -2,7 +2,7 @@
 
 import { Answer } from "./answer.js";
 import { button, h } from "./dom.js";
-import { answerRow, entryRow } from "./entries.js";
+import { answerRow, dropIfRepeated, entryRow } from "./entries.js";
 import { explain } from "./format.js";
 import { Formatter } from "./formatter.js";
 import { CALL_TYPES, ToolCard } from "./tool-card.js";
@@ -78,6 +78,7 @@ export class Journal {
           for (const [key, request] of requests(entry)) this.#cards.get(key)?.describe(request);
           const row = this.#row(entry, false);
           if (row) this.#rows.prepend(row);
+          dropIfRepeated(row);
         }
         this.#setBefore(more ? (entries[0]?.id ?? null) : null);
       });
@@ -107,6 +108,7 @@ export class Journal {
     } else {
       const row = entry.type === "assistant" ? answerRow(entry, this.#context, isLastAnswer) : this.#row(entry, true);
       if (row) answer.element.before(row);
+      dropIfRepeated(row?.previousElementSibling ?? null);
     }
   }
 

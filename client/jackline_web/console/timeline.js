@@ -137,9 +137,9 @@ function ending({ stopReason, error }) {
 
 /** @param {Step} step @param {Session} session */
 function stepDetails(step, session) {
-  const facts = [`Turn ${step.turn}`, new Date(step.time).toLocaleString(), step.isModelCall && spending(step)];
+  const facts = [step.kind !== "undo" && `Turn ${step.turn}`, new Date(step.time).toLocaleString(), step.isModelCall && spending(step)];
   const failed = step.isError || step.kind === "failed_attempt";
-  const error = step.kind === "failed_attempt" && step.error;
+  const error = step.kind === "failed_attempt" && !step.stopReason && step.error; // else the run's end shows it
   const flags = [!["ok", "denied"].includes(step.outcome) && step.outcome, ...step.events].filter(Boolean); // an event says who denied
   const blocks = (/** @type {Step} */ { text, input, output }) => [text, input, output, error].filter(Boolean).map((each) => codeBlock(each));
   /** @type {HTMLElement} */
