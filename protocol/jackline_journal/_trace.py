@@ -8,12 +8,12 @@ from . import entries as e
 
 
 class Step(e.Record, kw_only=True):
-    """A tool call, an answer without one, a failed attempt, a compaction, or the end of a run that had none."""
+    """A tool call, an answer without one, a failed attempt, a compaction, an undo, or the end of a run with none."""
 
     number: int
-    kind: Literal["tool", "answer", "failed_attempt", "compaction", "end"]
+    kind: Literal["tool", "answer", "failed_attempt", "compaction", "undo", "end"]
     run_id: str | None
-    turn: int  # counts the session's answers; other steps have the turn that they precede
+    turn: int  # counts the session's answers; an undo has the turn that it follows, other steps the next
     entry: int
     time: int
     prompt: str | None = None  # what the user said since the last turn
@@ -67,6 +67,7 @@ class Tracer:
 
     def __init__(self) -> None:
         self._open_run: str | None = None
+        self._is_undo = False  # of the run under way
         self._last_time = 0  # of the latest entry of the run under way
         self._count = self._turns = 0
         self._held: list[Step] = []
@@ -84,6 +85,7 @@ class Tracer:
         """Take the journal's next entry. Returns the steps that it completes."""
         if isinstance(entry, e.RunStart):
             self._open_run, self._is_prompted = entry.run_id, False
+            self._is_undo = entry.kind == "undo"
         if entry.run_id == self._open_run and not isinstance(entry, e.Queued):
             self._last_time = entry.time
         match entry:
@@ -230,6 +232,8 @@ class Tracer:
 
     def _end(self, entry: e.RunEnd) -> list[Step]:
         last = self._held[-1] if self._held and not self._said else self._step("end", entry)
+        if self._is_undo:
+            last.kind, last.turn = "undo", self._turns
         last.stop_reason = entry.stop_reason
         last.error, last.raw_error = entry.error or last.error, entry.raw_error or last.raw_error
         self._open_run = None

@@ -38,6 +38,17 @@ def test_a_step_has_its_decision_its_result_and_what_followed():
     assert (failed["finish"], last["rawStopReason"], last["stopReason"]) == ("transient", "stop", "complete")
 
 
+def test_an_undo_is_a_step_of_its_own_and_takes_no_turn():
+    with playing([call("write", path="a.txt", content="new"), DONE, DONE]) as played:
+        run = played.session.prompt("Write")
+        run.wait()
+        run.undo()
+        steps, lines = played.prompt().json("trace"), played.run("trace").output.splitlines()
+    assert [(step["kind"], step["turn"]) for step in steps] == [("tool", 1), ("answer", 2), ("undo", 2), ("answer", 3)]
+    assert lines[4].startswith(f"    3  undo     The user took back the changes that run {run.id} made")
+    assert "removed: a.txt | 0.0 s | END complete" in lines[4]
+
+
 def test_a_step_is_one_line_and_text_stays_text():
     nasty = "a\nb\x1b[2J\u202e"
     with playing([call("post", text=nasty), {"text": nasty}], tools=[post]) as played:

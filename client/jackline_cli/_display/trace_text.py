@@ -29,14 +29,15 @@ def step_line(step: Step) -> str:
         verdict = {True: "verified", False: "NOT VERIFIED", None: "CANNOT VERIFY"}[check.confirmed]
         parts.append(f"{verdict} by {one_line(check.source, 30)}")
     parts += events(step)
-    parts += step.notices
+    parts += [kind for kind in step.notices if kind != "undone"]
     if (usage := step.usage) and (usage.input or usage.output):
         parts.append(f"{usage.input:,} in ({usage.cache_read:,} cached), {usage.output:,} out, {_money(usage.cost)}")
     parts.append(f"{(step.latency_ms + step.tool_latency_ms) / 1000:.1f} s")
     if step.stop_reason:
         parts.append(f"END {step.stop_reason}" + (f" (raw: {step.raw_stop_reason})" if step.raw_stop_reason else ""))
     lines = [f"{'':>5}  steer    {one_line(steer, 200)}" for steer in step.steers]
-    return "\n".join([*lines, f"{step.number:>5}  turn {step.turn:<3} " + one_line(" | ".join(parts), 400)])
+    place = "undo" if step.kind == "undo" else f"turn {step.turn}"
+    return "\n".join([*lines, f"{step.number:>5}  {place:<8} " + one_line(" | ".join(parts), 400)])
 
 
 def _action(step: Step) -> str:
@@ -49,6 +50,8 @@ def _action(step: Step) -> str:
         return f"FAILED ATTEMPT ({step.finish}): {one_line(step.error or '', 80)}"
     if step.kind == "compaction":
         return f"compaction ({step.finish}): about {step.tokens_before:,} -> {step.tokens_after:,} tokens"
+    if step.kind == "undo":
+        return one_line(step.error or step.notices.get("undone", "No file was changed."), 200)
     return f"{step.kind}: {one_line(step.text or step.error or '', 80)}"
 
 
