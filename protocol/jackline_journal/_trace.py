@@ -85,7 +85,7 @@ class Tracer:
         """Take the journal's next entry. Returns the steps that it completes."""
         if isinstance(entry, e.RunStart):
             self._open_run, self._is_prompted = entry.run_id, False
-            self._is_undo = entry.kind == "undo"
+            self._is_undo = entry.undoes is not None
         if entry.run_id == self._open_run and not isinstance(entry, e.Queued):
             self._last_time = entry.time
         match entry:

@@ -106,7 +106,7 @@ class Dropped(Entry, kw_only=True, tag="dropped"):
 
 
 class RunStart(Entry, kw_only=True, tag="run_start"):
-    kind: Literal["prompt", "compact", "undo"] = "prompt"
+    kind: Literal["prompt", "compact"] = "prompt"  # the command of 0.1.0 refuses any other, so `undoes` marks an undo
     instructions: str = ""  # for a compaction
     undoes: str | None = None  # the id of the run whose changes to files an undo takes back
     output_schema: dict[str, Any] | None = None  # the JSON Schema of the run's typed result, if it is to have one

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import pytest
 from click.testing import CliRunner
@@ -14,6 +15,7 @@ from PIL import Image
 
 import jackline.sync
 from jackline_cli._main import _jackline
+from jackline_journal import entries as e
 
 from .write_released import FOLDERS, HOME, SCRIPT, in_node
 
@@ -142,3 +144,18 @@ def test_a_released_export_is_imported(release, jackline_serve):
         written = [(each["type"], each.get("text")) for each in exported(release)]
         assert [(each["type"], each.get("text")) for each in journal(session)][: len(written)] == written
         assert session.prompt("Go on").wait().stop_reason == "complete"
+
+
+def test_no_closed_set_of_an_entry_has_grown_since_the_first_release():
+    """The command of 0.1.0 cannot trace a session in which one of these fields has another value."""
+    stop_reasons = "complete length max_turns budget loop blocked timeout aborted interrupted error"
+    known = {
+        (e.Queued, "kind"): "prompt steer compact",
+        (e.RunStart, "kind"): "prompt compact",
+        (e.FailedAttempt, "purpose"): "turn summary",
+        (e.Question, "kind"): "approval question verdict",
+        (e.Compaction, "trigger"): "threshold manual overflow",
+        (e.RunEnd, "stop_reason"): stop_reasons,
+    }
+    for (entry, field), values in known.items():
+        assert set(get_args(get_type_hints(entry)[field])) == set(values.split()), (entry, field)

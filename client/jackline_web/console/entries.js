@@ -134,7 +134,7 @@ function content(entry, { session, formatter }) {
     case "user":
       return h("div", { class: "user", title: new Date(entry.time).toLocaleString() }, entry.text && h("p", {}, entry.text), gallery(entry, session));
     case "run_start":
-      return entry.kind === "undo" ? note("An undo takes back an earlier run's changes to files.") : null;
+      return entry.undoes ? note("An undo takes back an earlier run's changes to files.") : null;
     case "failed_attempt":
       return note(`A model call gave no answer. ${entry.error}`);
     case "compaction":

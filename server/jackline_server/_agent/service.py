@@ -241,7 +241,7 @@ class Agent(Service):
         if (undone := await self._run_with_changes(undoing.run_id)) is None:
             raise ServiceError("nothing_to_undo", "no run of this session has changed a file")
         await self._changes.check_undo(undone, self._work.find_workspace())
-        change.append(e.RunStart(run_id=(run_id := new_id(8)), kind="undo", undoes=undone))
+        change.append(e.RunStart(run_id=(run_id := new_id(8)), undoes=undone))
         return {"runId": run_id, "undoes": undone}
 
     @for_members

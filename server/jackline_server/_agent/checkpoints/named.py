@@ -25,7 +25,7 @@ async def entries(history: History, *, newest_first: bool = False, **query: Any)
 
 def step_of(entry: e.AgentEntry) -> str | None:
     """Returns the id of the step that begins with this entry, or `NONE_TAKEN`. None if no file can change in it."""
-    if isinstance(entry, e.RunStart) and entry.kind == "undo":
+    if isinstance(entry, e.RunStart) and entry.undoes is not None:
         return entry.run_id
     if not isinstance(entry, e.ToolStart):
         return None

@@ -191,7 +191,7 @@ class AgentState(Struct):
                 self._dequeue(entry.run_id)
                 self.run = RunState(
                     entry.run_id or "",
-                    entry.kind,
+                    entry.kind if entry.undoes is None else "undo",
                     entry.instructions,
                     entry.output_schema,
                     entry.undoes,
