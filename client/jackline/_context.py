@@ -72,7 +72,7 @@ class ClientContext:
     def require_tool_service(self, feature: str) -> None:
         """That service came together with other features, so it tells whether a server has those too."""
         if TOOLS not in self.services:
-            raise JacklineError(f"this server is too old for {feature}: it has no {TOOLS}. Upgrade it.")
+            raise JacklineError(f"this server is too old for {feature}: upgrade it to Jackline 0.2.0 or later")
 
     def token(self, bits: int) -> str:
         return f"{self.random.getrandbits(bits):0{bits // 4}x}"

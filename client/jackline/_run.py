@@ -66,6 +66,7 @@ class Run:
 
     async def changes(self, *, diffs: bool = True) -> list[FileChange]:
         """The files that the run has changed so far, by path. `no_checkpoint` if that is not known. A read."""
+        self._session.calls.context.require_tool_service("changes and undo")
         found: list[FileChange] = []
         while True:
             query = {"runId": self._id, "start": len(found), "diffs": diffs}
@@ -80,6 +81,7 @@ class Run:
         It waits until the files are restored, and returns the undo, which is a run that can be undone in turn.
         Cancelling the wait does not stop the undo.
         """
+        self._session.calls.context.require_tool_service("changes and undo")
         undo = Run(self._session, (await self._session.change(AGENT, "undo", {"runId": self._id}, key=key))["runId"])
         if (result := await undo.wait()).stop_reason != "complete":
             raise ServerError("undo_failed", result.error or f"the undo ended as {result.stop_reason}")

@@ -67,8 +67,13 @@ class Session:
         that run or those after it, which is how a message is edited or an answer is made again.
         """
         prompt = wire_input(text, images) | given(labels=dict(labels) if labels else None, replaces=replaces)
+        context = self._handles.calls.context
+        if labels:
+            context.require_tool_service("labels")
+        if replaces is not None:
+            context.require_tool_service("replacing a run")
         if output is not None:
-            self._handles.calls.context.require_tool_service("typed results")
+            context.require_tool_service("typed results")
             prompt["outputSchema"] = output_schema(output)
         return self.run((await self.call(AGENT, "prompt", prompt, key=key))["runId"], output=output)
 
@@ -149,6 +154,8 @@ class Session:
         """
         fork = given(sessionId=self._id, id=id, at=at, name=name, ownWorkspace=own_workspace or None)
         calls = self._handles.calls
+        if own_workspace:
+            calls.context.require_tool_service("a fork with files")
         return just_created(self._handles, await calls.call(calls.control, SESSIONS, "fork", [fork], key=key))
 
     async def call(self, service: str, member: str, *args: Any, change: bool = True, key: str | None = None) -> Any:

@@ -11,6 +11,7 @@ NO_CHANGES = "No run of this session has changed a file."
 async def chosen_run(session: jackline.Session, run_id: str | None) -> jackline.Run | None:
     """Returns the run with that id, or else the latest that changed a file."""
     if run_id is None:
+        session._handles.calls.context.require_tool_service("changes and undo")
         run_id = (await session.call(AGENT, "changes", {"diffs": False}, change=False))["runId"]
     return None if run_id is None else session.run(run_id)
 

@@ -246,7 +246,14 @@ test("a server without the tool service is called too old", async (t) => {
   const client = await connect(network.connector);
   t.after(() => client.close());
   await assert.rejects(client.watchSessions(), /too old/);
-  assert.equal((await (await (await client.createSession()).prompt("Hi")).wait()).text, "Hello");
+  const session = await client.createSession();
+  const run = await session.prompt("Hi");
+  assert.equal((await run.wait()).text, "Hello");
+  await assert.rejects(session.prompt("Hi", { labels: { a: "b" } }), /too old for labels/);
+  await assert.rejects(session.prompt("Hi", { replaces: run.id }), /too old for replacing a run/);
+  await assert.rejects(session.fork({ ownWorkspace: true }), /too old for a fork with files/);
+  await assert.rejects(run.changes(), /too old for changes and undo/);
+  await assert.rejects(run.undo(), /too old for changes and undo/);
 });
 
 test("events give the text once through cut links, a failed attempt and a late start", async (t) => {

@@ -68,6 +68,8 @@ def create(
         )
 
     async def make(client: jackline.Client) -> Exit:
+        if role == "member":
+            client._context.require_tool_service("members and guests")
         options = {"role": role, "sessionId": session, "expiresIn": expires, "principal": principal}
         made = await client.call(ACCESS, "create", options)
         if made["token"] is None or (link and not made["consoles"]):

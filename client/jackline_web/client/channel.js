@@ -44,7 +44,7 @@ const GREETING_TIMEOUT = 10_000;
  * @param {Context} context @param {string} feature
  */
 export function requireToolService({ services }, feature) {
-  if (!services.has(TOOLS)) throw new JacklineError(`this server is too old for ${feature}: it has no ${TOOLS}. Upgrade it.`);
+  if (!services.has(TOOLS)) throw new JacklineError(`this server is too old for ${feature}: upgrade it to Jackline 0.2.0 or later`);
 }
 
 /** What tells a session from an earlier one with its id. Pi's server offers only its time. @param {any} session */

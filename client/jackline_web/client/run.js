@@ -1,7 +1,7 @@
 // One run of the agent: following it, waiting for it, and stopping it.
 
 import { refuseOthers } from "./arguments.js";
-import { AGENT } from "./channel.js";
+import { AGENT, requireToolService } from "./channel.js";
 import { parseCursor } from "./cursor.js";
 import { ServerError } from "./errors.js";
 import { RunEvents } from "./run-events.js";
@@ -18,10 +18,12 @@ import { wellFormed } from "./text.js";
  */
 export class Run {
   #session;
+  #context;
 
-  /** @param {import("./handles.js").Attached} session @param {string} runId */
-  constructor(session, runId) {
+  /** @param {import("./handles.js").Attached} session @param {string} runId @param {import("./channel.js").Context} context */
+  constructor(session, runId, context) {
     this.#session = session;
+    this.#context = context;
     /** The same as `id`. As the one own field, it lets a run stand for the server's answer `{runId}`. @readonly */
     this.runId = runId;
   }
@@ -80,6 +82,7 @@ export class Run {
    */
   async changes({ diffs = true, ...others } = {}) {
     refuseOthers(others, "diffs");
+    requireToolService(this.#context, "changes and undo");
     for (const found = []; ; ) {
       const args = [{ runId: this.id, start: found.length, diffs }];
       const { changes, more } = await this.#session.read({ serviceId: AGENT, member: "changes", args });
@@ -94,8 +97,9 @@ export class Run {
    * @param {ChangeOptions} [options] @returns {Promise<Run>}
    */
   async undo(options) {
+    requireToolService(this.#context, "changes and undo");
     const { runId } = await this.#session.call({ serviceId: AGENT, member: "undo", args: [{ runId: this.id }] }, options);
-    const undo = new Run(this.#session, runId);
+    const undo = new Run(this.#session, runId, this.#context);
     const { stopReason, error } = await undo.wait({ signal: options?.signal });
     if (stopReason !== "complete") throw new ServerError("undo_failed", error ?? `the undo ended as ${stopReason}`);
     return undo;

@@ -57,6 +57,8 @@ export class Session {
       if (!isMap(output)) throw new TypeError("output is a JSON Schema");
       requireToolService(this.#handles.context, "typed results");
     }
+    if (labels) requireToolService(this.#handles.context, "labels");
+    if (replaces) requireToolService(this.#handles.context, "replacing a run");
     const prompt = { text: wellFormed(text), images, outputSchema: output, labels, replaces };
     return this.run((await this.call(AGENT, "prompt", [prompt], { key, signal })).runId);
   }
@@ -67,7 +69,7 @@ export class Session {
    */
   run(runId) {
     checkId(runId, "run");
-    return new Run(this.#attached, runId);
+    return new Run(this.#attached, runId, this.#handles.context);
   }
 
   /**
@@ -121,6 +123,7 @@ export class Session {
    */
   async fork({ id, at, name, ownWorkspace, key, signal } = {}) {
     const { calls, control } = this.#handles;
+    if (ownWorkspace) requireToolService(this.#handles.context, "a fork with files");
     const call = { serviceId: SESSIONS, member: "fork", args: [{ sessionId: this.id, id, at, name, ownWorkspace }] };
     return justCreated(this.#handles, await calls.call(control, call, { key, signal }));
   }
