@@ -144,12 +144,13 @@ def explain(error: jackline.ServerError, server: str | None) -> str:
     return error.message
 
 
-def command_line(name: str, server: str | None, *arguments: str) -> str:
+def command_line(name: str, server: str | None, *arguments: str, run: str | None = None) -> str:
     """For the user to paste."""
     options = ["--server", server, *credential_flags()] if server else config_flags()
+    options += ["--run", run] if run else []
     if any(argument.startswith("-") for argument in arguments):
         options.append("--")
-    return shlex.join(["jackline", name, *options, *arguments])
+    return shlex.join(["jackline", *name.split(), *options, *arguments])
 
 
 @contextmanager

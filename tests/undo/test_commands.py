@@ -1,6 +1,7 @@
 """`jackline diff`, `jackline undo`, and their like in chat."""
 
 import re
+import shlex
 
 import jackline.sync
 from jackline_testing import ServerThread
@@ -33,8 +34,9 @@ def test_diff_and_undo(user):
         with Terminal(user, "diff", *at, "--run", first.id) as terminal:
             terminal.sees(r"+one\x1b[2J")
 
-        assert user.run("undo", *at).stdout == "removed   b\n"
-        assert user.run("undo", *at).stdout == "added     b\n"
+        undone = user.run("undo", *at)
+        assert undone.stdout == "removed   b\n"
+        assert user.run(*shlex.split(undone.stderr.partition("back: jackline ")[2])).stdout == "added     b\n"
         (server.workspace / "a").write_text("mine")
         assert "Changed since the run: a" in user.run("undo", *at, "--run", first.id, status=1).stderr
         assert [change.kind for change in second.undo().changes()] == ["removed"]

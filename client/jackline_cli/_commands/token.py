@@ -9,7 +9,7 @@ import click
 import jackline
 from jackline_protocol._services import ACCESS
 
-from .._connecting import DURATION, NAME, server_option, talk, timeout_option
+from .._connecting import DURATION, NAME, command_line, server_option, talk, timeout_option
 from .._exits import Exit, Failure
 from .._local.background import listener_pid, stop_command
 from .._local.own_server import own_server
@@ -83,7 +83,7 @@ def create(
         else:
             print(printable(f"{made['consoles'][0]}#token={made['token']}" if link else made["token"]))
         if sys.stderr.isatty():
-            note(f"It is shown only now. To end it: `jackline token revoke {made['id']}`")
+            note(f"It is shown only now. To end it: `{command_line('token revoke', server, made['id'])}`")
         return Exit.COMPLETE
 
     talk(server, make, timeout)

@@ -3,7 +3,7 @@ import click
 import jackline
 
 from .._changes import NO_CHANGES, chosen_run
-from .._connecting import NAME, server_option, talk, telling_resolutions, timeout_option
+from .._connecting import NAME, command_line, server_option, talk, telling_resolutions, timeout_option
 from .._exits import Exit, Failure
 from .._terminal import note, one_line
 
@@ -33,7 +33,7 @@ def command(session_id: str, server: str | None, run_id: str | None, key: str | 
             done = await run.undo(key=key)
         for change in await done.changes(diffs=False):
             print(f"{change.kind:8}  {one_line(change.path, 4096)}")
-        note(f"Run {run.id} is undone. To take that back: jackline undo {session_id} --run {done.id}")
+        note(f"Run {run.id} is undone. To take that back: {command_line('undo', server, session_id, run=done.id)}")
         return Exit.COMPLETE
 
     talk(server, undo, timeout)
