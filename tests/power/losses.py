@@ -24,7 +24,7 @@ SYNCS = {
     "a checkpoint": r"checkpoints/.*-wal$",
     "a fork's files": r"/workspace/",
     "an outbox": r"outbox\.jsonl$",
-    "a backup": r"unfinished-backup.*\.txt$",
+    "a backup": r"unfinished-backup",
 }
 
 
