@@ -35,7 +35,11 @@ CALLS = 500
 RUNS = 30
 IDLE_SESSIONS = 500
 IDLE_SECONDS = 4
-SCRIPT = [{"toolCalls": [{"name": "bash", "arguments": {"command": "true"}}]}, {"text": "It is done."}]
+SCRIPT = [
+    {"toolCalls": [{"name": "bash", "arguments": {"command": "true"}}]},
+    {"text": "It is done."},
+    {"failures": [{"kind": "stall", "text": "Wait."}], "text": "It is done again."},  # a second run hangs at first
+]
 
 
 def attached(node: ServerProcess, session: str | None = None) -> tuple[Bare, str]:
@@ -112,10 +116,14 @@ def loads(db: psycopg.Connection, node: ServerProcess) -> None:
 
 
 def takeover(db: psycopg.Connection, owner: ServerProcess, other: ServerProcess, how: int) -> tuple[float, float]:
-    """Seconds until a change works again through the other node, and until a session with no client has a new owner."""
+    """Seconds until a change works again through the other node, and until a session with no client has a new owner.
+
+    That session is in a model call, since one that is idle or waits for a person gets no owner until it is needed.
+    """
     with jackline.sync.connect(owner.url) as client:
-        alone = client.create_session(approve="ask")
-        next(event for event in alone.prompt("Go").events() if isinstance(event, jackline.events.Question))
+        alone = client.create_session(approve="all")
+        alone.prompt("Go").wait()
+        next(event for event in alone.prompt("Again").events() if isinstance(event, jackline.events.Text))
     holder, session = attached(owner)
     query = "SELECT owner FROM sessions WHERE id = %s"
     (epoch,) = db.execute(query, [alone.id]).fetchone()
