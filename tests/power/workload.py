@@ -5,7 +5,9 @@ The model is scripted.
 """
 
 import json
+import os
 import random
+import signal
 import sys
 from pathlib import Path
 
@@ -68,6 +70,10 @@ class Workload:
         await action()
 
     async def _kill(self):
+        """Between system calls, since strace cannot say whether a call that a kill cut short took effect."""
+        self._server.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self._server.process.pid, os.WSTOPPED)
+        self._note("killing")  # a traced call, which ends only after strace has dealt with the stop of each thread
         self._server.kill()
         await trio.to_thread.run_sync(self._server.start)
 
