@@ -7,6 +7,7 @@ import pytest
 
 from jackline_protocol._ops import Document
 from jackline_server._agent.models.openai_stream import ChatReader
+from jackline_server._agent.models.responses_stream import ResponseReader
 
 from .streams import as_bytes, call_piece, read_stream
 
@@ -33,6 +34,13 @@ def test_a_call_with_no_id_is_told_from_the_next_wherever_it_is_cut(twice):
             arguments,
             {"b": 1},
         ]
+
+
+@pytest.mark.parametrize("odd", [{"summary": ["\ud83d"]}, {"content": "\ud83d"}, {"\ud83d": 1}], ids=ascii)
+def test_half_a_surrogate_pair_in_the_wrong_place_of_an_item_is_a_model_error(odd):
+    item = {"type": "response.output_item.done", "output_index": 0, "item": {"type": "reasoning", **odd}}
+    events = [["message", item], ["message", {"type": "response.completed"}]]
+    assert read_stream(ResponseReader, as_bytes(events)) is None
 
 
 def test_a_new_path_id_costs_the_same_however_many_there_are():

@@ -1,5 +1,6 @@
 """Small languages: the framing of a model's stream, and the words of a command."""
 
+import re
 import shlex
 
 from jackline_journal._prefixes import plain_words
@@ -55,5 +56,7 @@ def check_command(data):
             quote = "" if quote else character
         else:
             assert character not in {"": "|&;<>()$`\\\n*?[]{}#!", '"': "$`\\!", "'": ""}[quote]
-    assert not quote and plain_words(shlex.join(words)) == words
+    assert not quote
+    if not re.search("[=:]~", joined := shlex.join(words)):  # which is refused even inside quotes
+        assert plain_words(joined) == words
     return True
