@@ -57,6 +57,7 @@ def check_command(data):
         else:
             assert character not in {"": "|&;<>()$`\\\n*?[]{}#!", '"': "$`\\!", "'": ""}[quote]
     assert not quote
-    if not re.search("[=:]~", joined := shlex.join(words)):  # which is refused even inside quotes
-        assert plain_words(joined) == words
+    joined = shlex.join(words)
+    # Bash may expand a ~ after = or :, so such a command is never plain, even where the ~ is quoted.
+    assert plain_words(joined) == (None if re.search("[=:]~", joined) else words)
     return True
