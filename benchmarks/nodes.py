@@ -38,7 +38,8 @@ IDLE_SECONDS = 4
 SCRIPT = [
     {"toolCalls": [{"name": "bash", "arguments": {"command": "true"}}]},
     {"text": "It is done."},
-    {"failures": [{"kind": "stall", "text": "Wait."}], "text": "It is done again."},  # a second run hangs at first
+    # A session's second run hangs in its model call until another node takes the session and asks again.
+    {"failures": [{"kind": "stall", "text": "Wait."}], "text": "It is done again."},
 ]
 
 

@@ -70,10 +70,11 @@ class Workload:
         await action()
 
     async def _kill(self):
-        """Between system calls, since strace cannot say whether a call that a kill cut short took effect."""
+        """Stop the server before killing it: strace cannot say whether a call that a kill cut short took effect."""
         self._server.process.send_signal(signal.SIGSTOP)
         os.waitid(os.P_PID, self._server.process.pid, os.WSTOPPED)
-        self._note("killing")  # a traced call, which ends only after strace has dealt with the stop of each thread
+        # Strace fails if a thread is killed before it has handled that thread's stop. This traced write waits for that.
+        self._note("killing")
         self._server.kill()
         await trio.to_thread.run_sync(self._server.start)
 

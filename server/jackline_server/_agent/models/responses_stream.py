@@ -89,7 +89,7 @@ class ResponseReader(Reader):
         else:
             try:
                 self._read(event, event.type or name, data)
-            except (msgspec.ValidationError, UnicodeError):  # msgspec raises the latter for a misplaced lone surrogate
+            except (msgspec.ValidationError, UnicodeError):  # msgspec.convert raises UnicodeError on a lone surrogate
                 self._fail_garbled(data, is_body=name == "body")
 
     def _read(self, event: _ResponsesEvent, kind: str, data: str) -> None:
