@@ -196,9 +196,9 @@ def imports_entries_of_250000_maps(server: ServerProcess) -> Iterator[None]:
 def holds_the_write_lock(server: ServerProcess) -> Iterator[None]:
     """Nobody can store anything meanwhile, and one of the server's own changes waits for the lock."""
     link = Agent(server).link
+    yield
     with closing(sqlite3.connect(server.data / "jackline.db", isolation_level=None)) as db:
         db.execute("BEGIN IMMEDIATE")
-        yield
         link.send(PROBE, "increment")
         time.sleep(SECONDS)
 
