@@ -39,6 +39,46 @@ def test_the_message_box_answers_the_models_question(site, visit):
     expect(box(page)).to_be_focused()
 
 
+def begin_before_the_question(site, visit, text):
+    session = site.start(call("bash", command="true"), call("ask_human", question="Which colour?"))
+    until_waiting(session.prompt("Go"))
+    page = visit(session)
+    box(page).press_sequentially(text)
+    session.answer(entries(session, "question")[0]["questionId"], "allow")
+    expect(page.locator(".question")).to_contain_text("Which colour?")
+    return session, page
+
+
+def replies(session):
+    return [answer["text"] for answer in entries(session, "answer") if answer["decision"] == "reply"]
+
+
+def test_a_steer_that_was_begun_before_a_question_stays_a_steer(site, visit):
+    session, page = begin_before_the_question(site, visit, "Turn")
+    box(page).press_sequentially(" left")
+    page.reload()
+    expect(page.get_by_text("so it is not your reply")).to_be_visible()
+    box(page).press("Enter")
+    expect(page.locator(".queued")).to_contain_text("Turn leftStored. It reaches the model")
+    box(page).press_sequentially("Teal")
+    page.reload()
+    expect(page.get_by_role("button", name="Reply", exact=True)).to_be_enabled()
+    box(page).press("Enter")
+    expect(page.locator(".assistant")).to_have_text("Scripted answer.")
+    assert (replies(session), prompts(session)) == (["Teal"], ["Go", "Turn left"])
+
+
+@pytest.mark.parametrize("retyped", [False, True], ids=["sent as the reply", "typed over"])
+def test_a_draft_from_before_a_question_can_become_the_reply(site, visit, retyped):
+    session, page = begin_before_the_question(site, visit, "Turn left" if retyped else "Teal")
+    if retyped:
+        say(page, "Teal")
+    else:
+        press(page, "Send as reply")
+    expect(page.locator(".assistant")).to_have_text("Scripted answer.")
+    assert (replies(session), prompts(session)) == (["Teal"], ["Go"])
+
+
 @pytest.mark.parametrize(("lines", "width"), [(3000, 30), (1100, 1000)], ids=["3,000 lines", "over a megabyte"])
 def test_all_of_a_long_write_can_be_read_before_it_is_allowed(site, visit, lines, width):
     content = "".join(f"{'x' * width} line {number}\n" for number in range(1, lines + 1))

@@ -1,4 +1,7 @@
 // The box in which a person writes. Its draft is stored at every keystroke.
+//
+// A draft is a reply only to the question that was open when it was begun. Any other draft stays a steer, unless the
+// person chooses "Send as reply".
 
 import { readImage, thumbnail } from "./attachments.js";
 import { button, fill, h, setText } from "./dom.js";
@@ -23,8 +26,10 @@ export class Composer {
   #hint = h("span", { class: "hint" });
   #picker = h("input", { type: "file", accept: "image/*", multiple: "", hidden: "" });
   #attach = iconButton("image", "Attach images", () => this.#picker.click());
-  #send = iconButton("send", "Send", () => this.#submit(false), "primary");
-  #queue = button("Queue", () => this.#submit(true), "quiet");
+  #send = iconButton("send", "Send", () => this.#submit(this.#mode), "primary");
+  #queue = button("Queue", () => this.#submit("prompt"), "quiet");
+  #reply = button("Send as reply", () => this.#submit("reply"), "link");
+  #notReply = h("p", { class: "note", role: "status", hidden: "" }, "You began this before the model asked, so it is not your reply. ", this.#reply);
   #stop = iconButton("stop", "Stop", () => this.#run && this.#actions.abort(this.#run.runId), "solid");
   /** @type {Image[]} */
   #images = [];
@@ -33,6 +38,8 @@ export class Composer {
   #run = null;
   /** @type {string | undefined} */
   #questionId;
+  /** The question that was open when the draft was begun. @type {string | undefined} */
+  #begunAt;
   #stale = true;
   #shelf;
   #actions;
@@ -46,13 +53,19 @@ export class Composer {
     this.#shelf = shelf;
     this.#actions = actions;
     const bar = h("div", { class: "actions" }, this.#attach, model, this.#hint, this.#queue, this.#stop, this.#send);
-    this.element = h("div", { class: "composer" }, this.#tray, this.#box, this.#problem, this.#note, bar, this.#picker);
+    this.element = h("div", { class: "composer" }, this.#tray, this.#box, this.#problem, this.#note, this.#notReply, bar, this.#picker);
     const load = () => {
       this.#box.value = shelf.get("draft") ?? "";
+      this.#begunAt = shelf.get("draft question") ?? undefined;
       this.#showImages(shelf.get("draft images") ?? []);
     };
     load();
     shelf.watch((name) => name.startsWith("draft") && load(), signal);
+    this.#box.addEventListener("beforeinput", ({ inputType }) => {
+      const { value, selectionStart, selectionEnd } = this.#box;
+      const kept = value.slice(0, selectionStart) + value.slice(selectionEnd);
+      if (inputType.startsWith("insert") && !kept.trim()) this.#begunAt = this.#questionId;
+    });
     this.#box.addEventListener("input", () => this.#save());
     this.#box.addEventListener("keydown", (event) => this.#onKey(event));
     this.#listenForFiles(signal);
@@ -63,8 +76,9 @@ export class Composer {
     if (!matchMedia("(pointer: coarse)").matches) this.#box.focus();
   }
 
-  /** @param {Draft} draft */
-  insert({ text, images = [] }) {
+  /** @param {Draft & Aim} draft */
+  insert({ text, images = [], questionId }) {
+    this.#begunAt = !this.#box.value.trim() || this.#begunAt === questionId ? questionId : undefined;
     this.#box.value = [text, this.#box.value].filter(Boolean).join("\n\n");
     this.#save();
     this.#keepImages([...images, ...this.#images]);
@@ -79,8 +93,10 @@ export class Composer {
     this.#draw();
   }
 
+  /** @returns {keyof typeof MODES} */
   get #mode() {
-    return this.#questionId ? "reply" : this.#run?.kind === "prompt" ? "steer" : "prompt";
+    if (this.#questionId && (this.#begunAt === this.#questionId || !this.#box.value.trim())) return "reply";
+    return this.#run?.kind === "prompt" ? "steer" : "prompt";
   }
 
   /** @param {KeyboardEvent} event */
@@ -91,7 +107,7 @@ export class Composer {
     if (event.key === "Enter" && !event.shiftKey && !matchMedia("(pointer: coarse)").matches) {
       event.preventDefault();
       // Enter on a button moves the focus here, and the key may still be down.
-      if (!event.repeat) this.#submit(event.altKey);
+      if (!event.repeat) this.#submit(event.altKey ? "prompt" : this.#mode);
     }
   }
 
@@ -129,10 +145,9 @@ export class Composer {
     this.#draw();
   }
 
-  /** @param {boolean} queue whether it is a prompt of its own, whatever is under way */
-  #submit(queue) {
+  /** @param {keyof typeof MODES} mode */
+  #submit(mode) {
     if (this.#send.disabled) return;
-    const mode = queue ? "prompt" : this.#mode;
     const [text, images] = [this.#box.value, this.#images];
     const aim = { prompt: {}, steer: { runId: this.#run?.runId }, reply: { questionId: this.#questionId } }[mode];
     // The draft gives up its room to the message. A reply takes no images, so they stay for the next one.
@@ -140,13 +155,14 @@ export class Composer {
     this.#save();
     if (mode !== "reply") this.#keepImages([]);
     if (!this.#actions.send({ text, images: mode === "reply" ? [] : images }, aim)) {
-      this.insert({ text, images: mode === "reply" ? [] : images });
+      this.insert({ text, images: mode === "reply" ? [] : images, ...aim });
       setText(this.#problem, NO_ROOM);
     }
     this.focus();
   }
 
   #save() {
+    this.#shelf.set("draft question", (this.#box.value && this.#begunAt) || null);
     setText(this.#problem, this.#shelf.set("draft", this.#box.value || null) ? "" : NO_ROOM);
     this.#draw();
   }
@@ -177,10 +193,11 @@ export class Composer {
     this.#box.placeholder = placeholder;
     this.#send.title = action;
     this.#send.setAttribute("aria-label", action);
-    this.#send.disabled = this.#queue.disabled = this.#stale || empty || this.#reading > 0;
+    this.#send.disabled = this.#queue.disabled = this.#reply.disabled = this.#stale || empty || this.#reading > 0;
     this.#stop.disabled = this.#stale;
     this.#stop.hidden = !this.#run;
     this.#queue.hidden = mode !== "steer" || empty;
+    this.#notReply.hidden = !this.#questionId || mode === "reply";
     setText(this.#hint, this.#stale ? "" : keys);
     const keepsImages = mode === "reply" && this.#images.length > 0;
     const waits = this.#stale && !empty;
