@@ -47,6 +47,24 @@ def test_a_stopped_steer_and_a_withdrawn_prompt_keep_their_text_and_can_be_sent_
     expect(viewer.get_by_role("button", name="Send again")).to_have_count(0)
 
 
+def test_after_a_reload_only_a_message_that_was_not_sent_again_is_offered(site, visit):
+    session = site.start(call("bash", command="true"))
+    run = until_waiting(session.prompt("Go"))
+    long = "Then this. " * 3000  # the transcript shortens it
+    for text in (long, "Go"):
+        run.steer(text)
+    run.abort()
+    run.wait()
+    page = visit(session)
+    rows = page.locator(".unheard")
+    expect(rows).to_have_count(2)
+    rows.first.get_by_role("button", name="Send again").click()
+    expect(page.locator(".assistant")).to_have_text("Scripted answer.")
+    page.reload()
+    expect(rows.locator(".outcome")).to_contain_text(["It was sent again.", "Send again"])
+    expect(page.get_by_role("button", name="Send again")).to_have_count(1)
+
+
 def test_a_steer_whose_run_has_ended_goes_again_as_a_prompt(site, visit):
     session = site.start(call("bash", command="true"))
     run = until_waiting(session.prompt("Go"))

@@ -11,7 +11,7 @@ import { mayBeUnheard, unheardRow } from "./unheard.js";
 /** @import {Formatter} from "./formatter.js" */
 /** @import {ViewContext} from "./session-page.js" */
 /** @import {Entry} from "./types.js" */
-/** @typedef {ViewContext & {formatter: Formatter}} RowContext */
+/** @typedef {ViewContext & {formatter: Formatter, inputs: Entry[]}} RowContext `inputs` are the entries of the messages on the page */
 
 const LONG = 4000; // characters
 
@@ -38,9 +38,9 @@ const runErrors = new WeakMap();
 /** Null for an entry with nothing to show. @param {Entry} entry @param {RowContext} context @returns {HTMLElement | null} */
 export function entryRow(entry, context) {
   if (entry.type === "assistant") return answerRow(entry, context, false);
-  const { session } = context;
+  const { session, inputs } = context;
   const row = content(entry, context);
-  if (mayBeUnheard(entry)) return unheardRow(entry, session, ending(entry, row, context));
+  if (mayBeUnheard(entry)) return unheardRow(entry, session, inputs, ending(entry, row, context));
   // A short message is shortened only for its images, which load by themselves.
   if (row && entry.clipped && !(entry.images?.length && entry.text.length < 500)) {
     row.append(showAll(async () => row.replaceWith(content(await session.entry(entry.id), context) ?? row)));

@@ -32,7 +32,7 @@ export class Journal {
 
   /** @param {ViewContext} context @param {(change: () => void) => void} keepingPlace makes a change above the reader */
   constructor(context, keepingPlace) {
-    this.#context = { ...context, formatter: new Formatter(context.session, context.signal) };
+    this.#context = { ...context, formatter: new Formatter(context.session, context.signal), inputs: /** @type {Entry[]} */ ([]) };
     this.#answer = this.#newAnswer();
     this.#keepingPlace = keepingPlace;
     this.#setBefore(null);
@@ -45,6 +45,7 @@ export class Journal {
     if (gap || (following && this.#rows.childElementCount > MAX_ROWS_WHILE_FOLLOWING)) {
       this.#rows.replaceChildren(this.#answer.element);
       this.#cards.clear();
+      this.#context.inputs = [];
       this.#last = 0;
       this.#setBefore(state.before);
     }
@@ -120,6 +121,7 @@ export class Journal {
 
   /** The row to add, if the entry needs a new one. @param {Entry} entry @param {boolean} isNewest */
   #row(entry, isNewest) {
+    if (entry.type === "user" || entry.type === "queued") this.#context.inputs.push(entry);
     if (!CALL_TYPES.has(entry.type)) return entryRow(entry, this.#context);
     const key = `${entry.runId} ${entry.callId}`;
     const known = this.#cards.get(key);

@@ -2,7 +2,7 @@
 
 import { button, fill, h } from "./dom.js";
 
-/** @import {Entry, Session} from "./types.js" */
+/** @import {Entry, Image, Session} from "./types.js" */
 
 /** The event that a row sends up the page, with the message's text and images. It is cancelled if they were not taken. */
 export const SEND_AGAIN = "send-again";
@@ -14,12 +14,13 @@ export function mayBeUnheard({ type, stopReason, model }) {
 
 /**
  * @param {Entry} end @param {Session} session
+ * @param {Entry[]} inputs the entries of the messages on the page, among which this one may have been sent again
  * @param {HTMLElement | null} otherwise what to show if a run did start, or the message cannot be read
  */
-export function unheardRow(end, session, otherwise) {
+export function unheardRow(end, session, inputs, otherwise) {
   const row = h("div", { class: "rows" });
   findMessage(end, session).then(
-    (message) => fill(row, message ? bubble(message, end) : otherwise),
+    (message) => fill(row, message ? bubble(message, end, inputs.some((input) => input.id > end.id && repeats(input, message))) : otherwise),
     () => fill(row, otherwise),
   );
   return row;
@@ -37,8 +38,15 @@ async function findMessage({ type, id, runId, inputId = runId }, session) {
   }
 }
 
-/** @param {Entry} message @param {Entry} end */
-function bubble({ kind, text, images }, { reason, stopReason }) {
+/** A shortened entry has only the beginning of its text, and no bytes of its images. @param {Entry} input @param {Entry} message */
+function repeats({ kind, text, images = [], clipped }, message) {
+  if (kind === "compact" || images.length !== (message.images ?? []).length) return false;
+  if (clipped) return text ? message.text.startsWith(text) : !message.text;
+  return text === message.text && images.every((/** @type {Image} */ { data }, /** @type {number} */ index) => data === message.images[index].data);
+}
+
+/** @param {Entry} message @param {Entry} end @param {boolean} repeated */
+function bubble({ kind, text, images }, { reason, stopReason }, repeated) {
   if (kind === "compact") return h("div", { class: "note" }, "A request to summarise the context was dropped before it began.");
   const why = reason === "withdrawn" || stopReason === "aborted" ? "Withdrawn." : reason ? "The run ended first." : "It was still queued when this copy was made.";
   const send = () => {
@@ -46,5 +54,5 @@ function bubble({ kind, text, images }, { reason, stopReason }) {
     if (taken) again.replaceWith(" You sent it again.");
   };
   const again = button("Send again", send, "link acts");
-  return h("div", { class: "pending unheard" }, h("p", {}, text || "An image"), h("div", { class: "outcome" }, `${why} The model never saw this.`, again));
+  return h("div", { class: "pending unheard" }, h("p", {}, text || "An image"), h("div", { class: "outcome" }, `${why} The model never saw this.`, repeated ? " It was sent again." : again));
 }
