@@ -202,3 +202,40 @@ test("a listener follows until it is stopped, and a removed session ends loops",
   await assert.rejects(until(probe, () => false), { code: "session_removed" });
   assert.deepEqual([seen, session.connection.value.status], [[0, 1], "closed"]);
 });
+
+test("the evidence tells what became of a change whose answer was lost, and holds no payload", async (t) => {
+  const { network, client, session } = await start(t, { onUnknown: "resolve" });
+  await client.renameSession(session.id, "hunter2");
+  network.before = () => {
+    network.before = null;
+    network.up = true;
+    queueMicrotask(() => {
+      network.cut();
+      network.up = false;
+    });
+  };
+  await increment(session);
+  const records = client.evidence.filter(({ sessionId }) => sessionId === session.id);
+  const { requestId } = records.find(({ kind }) => kind === "unknown").details;
+  const story = records.filter(({ details }) => details.requestId === requestId);
+  assert.deepEqual(story.map(({ kind }) => kind), ["request", "unknown", "resolved"]);
+  assert.equal(story[0].details.call, `${PROBE}.increment`);
+  assert.equal(story[2].details.status, "not_committed");
+  assert.equal(records.find(({ kind }) => kind === "closed").details.reason, "cut");
+  const { service, sequences } = records.find(({ kind }) => kind === "snapshot").details;
+  assert.deepEqual([service, typeof sequences.state], [PROBE, "number"]);
+  assert.doesNotMatch(JSON.stringify(client.evidence), /hunter2/);
+});
+
+test("the evidence keeps a stream of updates as one range, and only the latest 1,000 records", async (t) => {
+  const { client, session, probe } = await start(t);
+  const before = client.evidence.length;
+  const other = await connect(unix(socket));
+  t.after(() => other.close());
+  const writer = await other.session(session.id);
+  for (let count = 0; count < 3; count++) await increment(writer);
+  await until(probe, ({ counter }) => counter === 3);
+  assert.deepEqual(client.evidence.slice(before).map(({ kind, details }) => [kind, details.last - details.first]), [["updates", 2]]);
+  for (let count = 0; count < 1000; count++) await client.sessions({ limit: 1 });
+  assert.deepEqual(client.evidence.map(({ kind }) => kind), Array(1000).fill("request"));
+});

@@ -1,7 +1,7 @@
 // A user's program. It is only compiled: tsc fails on a line that is marked as an error and is none.
 
 import { connect, OutcomeUnknown, tool, ToolError } from "jackline";
-import type { Client, Run, RunEvent, Session, SessionInfo, Transcript, Watch } from "jackline";
+import type { Client, Evidence, Run, RunEvent, Session, SessionInfo, Transcript, Watch } from "jackline";
 
 type Ticket = { summary: string };
 
@@ -22,6 +22,9 @@ tool({ name: "x", description: "X.", risk: "small", run() {} });
 const client: Client = await connect("ws://localhost:1", { token: async () => "t", tools: [refund], outbox: sessionStorage });
 // @ts-expect-error
 await connect("ws://localhost:1", { timeout: 1 });
+client.evidence satisfies Evidence[];
+// @ts-expect-error
+client.evidence[0].session_id;
 
 const session: Session = await client.session("a", { create: true, settings: { tools: [refund, "read"], maxTurns: 3 } });
 // @ts-expect-error

@@ -169,6 +169,13 @@ export class Calls {
 
   /** @param {UnknownRequest} request @returns {Promise<import("./errors.js").Receipt>} */
   async #askForReceipt(request) {
+    const receipt = await this.#finalReceipt(request);
+    this.#context.evidence.note(request.sessionId, "resolved", { requestId: request.requestId, status: receipt.status });
+    return receipt;
+  }
+
+  /** @param {UnknownRequest} request @returns {Promise<import("./errors.js").Receipt>} */
+  async #finalReceipt(request) {
     if (request.serverId !== this.#context.serverId) {
       throw new FatalError("wrong_server", `the request went to server ${request.serverId}; only that one can settle it`);
     }
@@ -215,7 +222,7 @@ export class Calls {
   async #readOnce(channel, call, sent, signal) {
     for (const deadline = this.deadline(); ; ) {
       const route = await this.route(channel, deadline, sent, signal);
-      const ending = await exchange(route, call, route.link.newId(), signal);
+      const ending = await exchange(channel, route, call, route.link.newId(), signal);
       sent ||= ending.sent;
       if (neverArrived(channel, route, ending)) continue;
       if (ending.response) return resultOf(ending.response);
@@ -266,7 +273,10 @@ export class Calls {
   async #attempt(place, call, request, sent, signal) {
     const [{ channel }, { requestId }, ledger] = [place, request, this.#ledger];
     /** @param {string} reason */
-    const list = (reason) => ledger.unknown.set(requestId, Object.assign(request, { reason }));
+    const list = (reason) => {
+      ledger.unknown.set(requestId, Object.assign(request, { reason }));
+      channel.note("unknown", { requestId, reason });
+    };
     try {
       for (const deadline = this.deadline(); ; ) {
         ledger.intend(request);
@@ -276,8 +286,9 @@ export class Calls {
         place.away = true;
         this.#first(channel)?.turn.ring();
         // The callback also runs for the late answer to a caller that has gone.
-        const ending = await exchange(route, call, requestId, signal, ({ sent, response }) => {
+        const ending = await exchange(channel, route, call, requestId, signal, ({ sent, response }) => {
           place.away = false;
+          if (response) channel.note("response", { requestId, error: response.error?.code ?? null });
           if (response && this.#isVague(response)) list(`the server answered ${response.error?.code}`);
           else if (response) ledger.settle(requestId);
           else if (sent && !signal?.aborted) list(String(route.link.closeReason));
@@ -313,10 +324,10 @@ export class Calls {
 
 /**
  * Send a request and wait for its end. If `signal` aborts first, ask the server to stop, and reject.
- * @param {Route} route @param {Call} call @param {string} id @param {AbortSignal} [signal]
+ * @param {Channel} channel @param {Route} route @param {Call} call @param {string} id @param {AbortSignal} [signal]
  * @param {(ending: Ending) => void} [onEnd] @returns {Promise<Ending>}
  */
-function exchange({ link, target }, call, id, signal, onEnd) {
+function exchange(channel, { link, target }, call, id, signal, onEnd) {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     const abort = () => {
@@ -330,6 +341,7 @@ function exchange({ link, target }, call, id, signal, onEnd) {
       resolve(ending);
     };
     signal?.addEventListener("abort", abort);
+    channel.note("request", { requestId: id, attachmentId: target.attachmentId ?? null, call: `${call.serviceId}.${call.member}` });
     link.send(target, call, end, id);
   });
 }

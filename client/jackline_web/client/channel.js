@@ -27,6 +27,7 @@ import { Source } from "./watch.js";
  * @property {Access | null} access
  * @property {Set<string>} services
  * @property {Set<Channel>} channels the ones that have started and not ended
+ * @property {import("./evidence.js").EvidenceLog} evidence
  * @property {boolean} closed
  */
 
@@ -55,7 +56,7 @@ export class Channel {
   bell = this.state.bell;
   /** Each handle's own copy of `state`, which ends with the handle. @type {Set<Source<ConnectionState>>} */
   views = new Set();
-  subscriptions = new Subscriptions(() => this.#askForRepair());
+  subscriptions = new Subscriptions(() => this.#askForRepair(), this.note.bind(this));
   /** Set while calls can go out. @type {import("./subscriptions.js").Route | null} */
   route = null;
   /** @type {Error | null} */
@@ -101,6 +102,11 @@ export class Channel {
     this.#become({ status: "closed", reason: failure.message, code: failure.code });
   }
 
+  /** Add a record to the client's evidence. @param {string} kind @param {Record<string, any>} details */
+  note(kind, details) {
+    this.#context.evidence.note(this.sessionId, kind, details);
+  }
+
   /** @param {ConnectionState} state */
   #become(state) {
     for (const source of [this.state, ...this.views]) {
@@ -112,6 +118,8 @@ export class Channel {
   async #run() {
     while (!this.#failure) {
       const link = await this.#connect();
+      if (link.serverId) this.note("closed", { reason: link.closeReason, attachmentId: this.#attachmentId });
+      else this.note("connect_failed", { reason: link.closeReason });
       if (link.refusal === "version") {
         const advice = `the server does not speak protocol version ${VERSION}: upgrade the older side`;
         this.close(new FatalError("wrong_version", advice));
@@ -191,6 +199,7 @@ export class Channel {
       context.services = new Set(catalogue.map((entry) => entry.serviceId));
     }
     context.serverId = link.serverId;
+    this.note("connected", { serverId: link.serverId });
   }
 
   /** Restore the attachment and the subscriptions, now and whenever one of them is lost. @param {Link} link */
@@ -250,6 +259,7 @@ export class Channel {
     const attachmentId = attachment && attachment.sessionId === this.sessionId ? attachment.attachmentId : null;
     if (attachmentId === this.#attachmentId) return;
     this.#attachmentId = attachmentId;
+    this.note("attachment", { attachmentId });
     if (!this.route) return;
     this.#suspend("the server ended the attachment");
     this.#askForRepair();

@@ -5,6 +5,7 @@ import { checkId, refuseOthers } from "./arguments.js";
 import { Calls } from "./calls.js";
 import { Channel, DIRECTORY, MANAGEMENT, requireToolService, SESSIONS } from "./channel.js";
 import { describe, FatalError, OutcomeUnknown, ServerError } from "./errors.js";
+import { EvidenceLog } from "./evidence.js";
 import { Handles } from "./handles.js";
 import { Ledger } from "./ledger.js";
 import { checkFilter, readAll, watchList } from "./listing.js";
@@ -34,6 +35,7 @@ export { tool } from "./tool.js";
  * @typedef {import("./channel.js").ConnectionState} ConnectionState
  * @typedef {import("./errors.js").Receipt} Receipt
  * @typedef {import("./errors.js").UnknownRequest} UnknownRequest
+ * @typedef {import("./evidence.js").Evidence} Evidence
  * @typedef {import("./websocket.js").Connector} Connector
  * @typedef {import("./listing.js").SessionFilter} SessionFilter
  * @typedef {import("./tool.js").ToolContext} ToolContext
@@ -103,6 +105,7 @@ export async function connect(address, options = {}) {
     access: null,
     services: new Set(),
     channels: new Set(),
+    evidence: new EvidenceLog(),
     closed: false,
   };
   const ledger = new Ledger(outbox);
@@ -150,6 +153,11 @@ class ClientHandle {
   /** The state of the client's own link. Each session has another. */
   get connection() {
     return new WatchHandle(this.#channel.state);
+  }
+
+  /** The latest 1,000 records of what happened on the client's links and its sessions', oldest first. @returns {Evidence[]} */
+  get evidence() {
+    return [...this.#context.evidence.records];
   }
 
   /** The changes that may or may not have happened, oldest first. */

@@ -1,6 +1,6 @@
 // Replicas of a service's state that follow it from link to link.
 
-import { ServerError } from "./errors.js";
+import { describe, ServerError } from "./errors.js";
 import { CONTROL, resultOf } from "./link.js";
 import { Replica } from "./replica.js";
 import { Source } from "./watch.js";
@@ -27,7 +27,7 @@ export class Follower extends Source {
     this.keyed = keyed;
   }
 
-  /** @param {unknown} snapshot */
+  /** Returns the sequence numbers of a singleton's states, by name. @param {unknown} snapshot */
   load(snapshot) {
     const replica = new Replica(this.service, this.keyed, snapshot);
     if (replica.instances.get(null)?.members.has(this.member) === false) {
@@ -37,6 +37,7 @@ export class Follower extends Source {
     this.loaded = true;
     this.show(replica);
     this.bell.ring();
+    return Object.fromEntries([...(replica.instances.get(null)?.members ?? [])].map(([name, { sequence }]) => [name, sequence]));
   }
 
   /** @param {Replica} replica */
@@ -57,9 +58,11 @@ export class Subscriptions {
   /** @type {Route | null} */
   #route = null;
   #askForResume;
+  #note;
 
-  /** @param {() => void} askForResume */
-  constructor(askForResume) {
+  /** @param {() => void} askForResume @param {(kind: string, details: Record<string, any>) => void} note adds to the evidence */
+  constructor(askForResume, note) {
+    this.#note = note;
     this.#askForResume = askForResume;
   }
 
@@ -93,16 +96,18 @@ export class Subscriptions {
     for (const follower of this.#all) this.remove(follower, error);
   }
 
-  /** @param {string} id @param {unknown} update */
+  /** @param {string} id @param {any} update */
   update(id, update) {
     const follower = this.#byId.get(id);
     if (!follower?.replica) return;
     try {
       follower.replica.apply(update);
       follower.show(follower.replica);
-    } catch {
-      this.#startOver(follower);
+    } catch (error) {
+      return this.#startOver(follower, error);
     }
+    if (update.type === "state") this.#note("updates", { subscriptionId: id, first: update.sequence, last: update.sequence });
+    else this.#note(update.type, { subscriptionId: id });
   }
 
   /** @param {Follower} follower */
@@ -115,19 +120,21 @@ export class Subscriptions {
     link.send(target, { serviceId: CONTROL, member: "subscribe", args }, ({ response }) => {
       if (!response || follower.id !== id) return;
       try {
-        follower.load(resultOf(response));
+        const sequences = follower.load(resultOf(response));
+        this.#note("snapshot", { subscriptionId: id, service: follower.service, sequences });
       } catch (error) {
         const final =
           error instanceof ServerError &&
           (follower.loaded ? PERMANENT.includes(error.code) : !PASSING.includes(error.code));
         if (final) this.remove(follower, error);
-        else this.#startOver(follower);
+        else this.#startOver(follower, error);
       }
     });
   }
 
-  /** @param {Follower} follower */
-  #startOver(follower) {
+  /** @param {Follower} follower @param {unknown} error */
+  #startOver(follower, error) {
+    this.#note("resubscribe", { subscriptionId: follower.id, reason: error instanceof ServerError ? error.code : describe(error) });
     this.#release(follower);
     this.#askForResume();
   }

@@ -106,6 +106,7 @@ export class ToolServer {
     } catch (error) {
       // A JacklineError says that the session is gone, or no longer this client's to use.
       if (!this.#stopped && !(error instanceof JacklineError)) logFailure("serving a call", error);
+      if (error instanceof JacklineError) session.channel.note("tool_abandoned", { reason: error.message });
     } finally {
       this.#aborters.delete(aborter);
       session.close();
@@ -125,6 +126,7 @@ export class ToolServer {
         // An earlier claim on the same call may have been answered after `busy` was made. This one then goes silent.
         if (!job || workload.keysOwedTo(sessionId).includes(job.key)) return;
         workload.owed.add(Object.assign(debt, { key: job.key }));
+        channel.note("tool_call", { tool: job.tool, task: job.task, key: job.key });
         report = await this.#do(job, channel, sessionId, claimId);
       } finally {
         workload.freePlaces++;
