@@ -14,6 +14,7 @@ from jackline_protocol._services import AGENT, CONTROL, RECEIPTS, TOOLS
 from jackline_protocol._text import clean_text
 
 from ._exits import Exit, Failure
+from ._local.background import stop_command
 from ._terminal import note
 
 _TRIES = 8
@@ -26,7 +27,9 @@ async def variables_to_lend(client: jackline.Client, server: str | None) -> dict
         return None
     services = await client.call(CONTROL, "catalogue", change=False)
     if all(service["serviceId"] != TOOLS for service in services):  # which came in the same version
-        note("This server is of an older version: commands get its environment, not yours. `jackline stop` ends it.")
+        note(
+            f"This server is of an older version: commands get its environment, not yours. `{stop_command()}` ends it."
+        )
         return None
     return {
         name: value

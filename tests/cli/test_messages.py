@@ -196,3 +196,18 @@ def test_only_a_missing_extra_is_called_missing(refused, monkeypatch):
         if name.rpartition(".")[2].startswith(("move", "postgres")):  # an earlier test may have imported them
             monkeypatch.delitem(sys.modules, name)
     assert "needs the extra jackline[postgres]" in refused("migrate --database postgresql:///x")
+
+
+@pytest.mark.parametrize(
+    ("given", "status", "suggested"),
+    [
+        ("context s", 2, "trace --server {} s"),
+        ("replay s", 1, "trace --server {} s"),
+        ("token list", 0, "token create --server {}"),
+    ],
+)
+def test_a_suggested_command_names_the_server_that_was_given(user, given, status, suggested):
+    with ServerThread([{"text": "Hello"}]) as server, jackline.sync.connect(server.url) as client:
+        client.create_session(id="s")
+        said = user.run(*given.split(), "--server", server.url, status=status).stderr
+        assert f"`jackline {suggested.format(server.url)}`" in said

@@ -57,3 +57,17 @@ def test_diff_and_undo_in_chat(user):
             chat.type("/undo\r")
             chat.sees("removed: b")
         assert not (server.workspace / "b").exists()
+
+
+def test_the_command_that_chat_suggests_for_a_long_diff_goes_to_the_same_server(user):
+    with ServerThread([call("bash", command="seq 600 > long"), DONE], approve="all") as server:
+        with jackline.sync.connect(server.url) as client:
+            run = client.create_session(id="my notes").prompt("Go")
+            run.wait()
+            suggested = ["diff", "--server", server.url, "--run", run.id, "my notes"]
+        with Terminal(user, "chat", "--server", server.url, "--session", "my notes") as chat:
+            chat.sees("● connected")
+            chat.type("/diff\r")
+            unwrapped = f"more lines: jackline {shlex.join(suggested)}".replace(" ", "")
+            chat.sees(re.compile(r"\s*".join(map(re.escape, unwrapped))))
+        assert "+600\n" in user.run(*suggested).stdout

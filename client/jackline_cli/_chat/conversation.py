@@ -39,6 +39,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 class Visit(NamedTuple):
     """What the command brings to each session that it shows."""
 
+    server: str | None  # as the user named it, for the commands that the chat suggests
     new_settings: dict[str, Any]
     variables: dict[str, str] | None  # to lend to its runs
     images: list[bytes]  # for the next message; emptied once that has them
@@ -64,7 +65,7 @@ class Chat:
         self._interrupted: str | None = None  # the run that Ctrl-C has been pressed for
         self._prompter = Prompter(client, session, visit.variables)
         self._sender = Sender(client, session, self._prompter, drafts, self._screen.say, self._give_back)
-        self._slash = slash.Slash(client, session, self._screen, visit.new_settings)
+        self._slash = slash.Slash(client, session, self._screen, visit.new_settings, visit.server)
         self._add_job, self._jobs = anyio.create_memory_object_stream[Callable[[], Awaitable[None]]](_MAX_JOBS)
         self._begun_at: str | None = None  # the question that was open when the draft was begun
         self._next: jackline.Session | None = None

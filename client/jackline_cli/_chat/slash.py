@@ -11,6 +11,7 @@ import jackline
 from jackline_journal._transcript import TranscriptState
 
 from .._changes import NO_CHANGES, chosen_run, not_in_patch
+from .._connecting import command_line
 from .._display.render import quoted, row
 from .live import cost
 from .screen import Screen
@@ -64,6 +65,7 @@ class Slash:
     session: jackline.Session
     screen: Screen
     new_settings: dict[str, Any]
+    server: str | None
 
     async def run(self, name: str, argument: str, state: TranscriptState) -> jackline.Session | None:
         """Returns the session to go to, if any."""
@@ -97,7 +99,8 @@ class Slash:
         found = "".join(change.diff or "" for change in changes).replace("\r\n", "\n").split("\n")[:-1]
         self.screen.print("", *quoted([line[:_DIFF_WIDTH] for line in found[:_DIFF_LINES]], diff=True))
         if len(found) > _DIFF_LINES:
-            self.screen.say(f"{len(found) - _DIFF_LINES:,} more lines: jackline diff {self.session.id} --run {run.id}")
+            whole = command_line("diff", self.server, self.session.id, run=run.id)
+            self.screen.say(f"{len(found) - _DIFF_LINES:,} more lines: {whole}")
         for line in islice(not_in_patch(changes), _LISTED) if changes else ["That run changed no file."]:
             self.screen.say(line)
 

@@ -53,11 +53,12 @@ def command(
                 )
         session = await open_or_create(client, wanted, workspace, choices)
         visit = Visit(
+            server,
             {"workspace": workspace} | await choices.for_new_session(client),
             await variables_to_lend(client, server),
             images,
         )
-        while following := await _visit(client, session, server, visit):
+        while following := await _visit(client, session, visit):
             session = following
         return Exit.COMPLETE
 
@@ -77,9 +78,7 @@ async def _latest(client: jackline.Client, folder: str | None) -> str | None:
     return None
 
 
-async def _visit(
-    client: jackline.Client, session: jackline.Session, server: str | None, visit: Visit
-) -> jackline.Session | None:
+async def _visit(client: jackline.Client, session: jackline.Session, visit: Visit) -> jackline.Session | None:
     async with session, await session.transcript() as transcript:
         with open_drafts(client, session.id) as drafts:
             try:
@@ -94,6 +93,6 @@ async def _visit(
             elif drafts.draft:
                 said.append("Your draft is kept.")
             if said or following is None:
-                back = f"{command_line('chat', server)} {shlex.quote(f'--session={session.id}')}"
+                back = f"{command_line('chat', visit.server)} {shlex.quote(f'--session={session.id}')}"
                 note("\n" + " ".join([*said, f"To come back: {back}"]))
             return following

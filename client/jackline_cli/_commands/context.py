@@ -9,7 +9,7 @@ import jackline
 from jackline_protocol._services import AGENT
 from jackline_server.command import request_rebuilder
 
-from .._connecting import NAME, server_option, talk, timeout_option
+from .._connecting import NAME, command_line, server_option, talk, timeout_option
 from .._exits import Exit, Failure
 from .._journal import pages
 from .._terminal import note, one_line, print_json, printable
@@ -53,7 +53,9 @@ def command(
       jackline context review --compaction 1
     """
     if (turn is None) == (compaction is None):
-        raise click.UsageError("give --turn N or --compaction N; `jackline trace` lists them")
+        raise click.UsageError(
+            f"give --turn N or --compaction N; `{command_line('trace', server, session_id)}` lists them"
+        )
     if compaction and (attempt or raw):
         raise click.UsageError("--attempt and --raw go with --turn")
     if raw and (events or as_json):

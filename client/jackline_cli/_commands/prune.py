@@ -5,7 +5,7 @@ import click
 import jackline
 from jackline_protocol._services import SESSIONS
 
-from .._connecting import DURATION, server_option, talk, timeout_option
+from .._connecting import DURATION, command_line, server_option, talk, timeout_option
 from .._exits import Exit, Failure
 from .._terminal import note, printable
 
@@ -34,7 +34,7 @@ def command(seconds: int, dry_run: bool, server: str | None, timeout: float) -> 
             name = printable(session.session_id)
             if session.status != "idle":
                 note(f"Kept {name}: it has work in hand.")
-            elif not dry_run and (reason := await _refusal(client, session.session_id, seconds)):
+            elif not dry_run and (reason := await _refusal(client, server, session.session_id, seconds)):
                 note(f"Passed over {name}: {printable(reason)}.")
             else:
                 click.echo(name)
@@ -45,13 +45,14 @@ def command(seconds: int, dry_run: bool, server: str | None, timeout: float) -> 
     talk(server, prune, timeout)
 
 
-async def _refusal(client: jackline.Client, session_id: str, seconds: int) -> str | None:
+async def _refusal(client: jackline.Client, server: str | None, session_id: str, seconds: int) -> str | None:
     """Prune a session. Returns why the server did not, if it did not."""
     try:
         await client.call(SESSIONS, "prune", session_id, seconds)
     except jackline.ServerError as error:
         if error.code in ("service_not_found", "service_member_not_found"):
-            raise Failure("this server cannot prune. Upgrade it, or name sessions to `jackline remove`.") from None
+            remove = command_line("remove", server)
+            raise Failure(f"this server cannot prune. Upgrade it, or name sessions to `{remove}`.") from None
         if error.code not in ("session_in_use", "session_not_found"):
             raise
         return error.message

@@ -12,7 +12,7 @@ from jackline_journal._recording import Recorder
 from jackline_journal._trace import shared_length
 from jackline_server import StartError
 
-from .._connecting import NAME, server_option, talk, timeout_option
+from .._connecting import NAME, command_line, server_option, talk, timeout_option
 from .._exits import Exit, Failure
 from .._journal import pages
 from .._replaying import Layers, replay
@@ -71,7 +71,8 @@ def command(
         async for page in pages(session):
             recorder.feed(read_entries(page))
         if not (turns := recorder.script()):
-            raise Failure("there is no model call to replay there. `jackline trace` lists a session's runs and steps.")
+            trace = command_line("trace", server, session_id)
+            raise Failure(f"there is no model call to replay there. `{trace}` lists the session's runs and steps.")
         if script:
             for turn in turns:
                 print_json(turn)

@@ -108,7 +108,7 @@ def list_tokens(server: str | None, as_json: bool, timeout: float) -> None:
         elif found:
             print_table([("ID", "ROLE", "SESSION", "PRINCIPAL", "CREATED", "EXPIRES"), *map(_row, found)])
         else:
-            note("There are no tokens. `jackline token create` makes one.")
+            note(f"There are no tokens. `{command_line('token create', server)}` makes one.")
         return Exit.COMPLETE
 
     talk(server, show, timeout)
