@@ -29,6 +29,8 @@ def one(**entry):
         (one(command="x", args="hunter2"), "Expected `array`, got `str` - at `args`"),
         (one(command="x", env={"K": "hunter2${NOT_SET_ANYWHERE}"}), "env.K needs the variable NOT_SET_ANYWHERE"),
         (one(command="x", env={"K": "hunter2\0"}), "env.K holds NUL"),
+        (one(command="x", args="hunter2\ud800"), "mcpServers.a: args holds half a surrogate pair"),
+        (one(command="x", **{"\ud800": 1}), "mcpServers.a: a key holds half a surrogate pair"),
         (one(command="x", disabledTools="hunter2"), "disabledTools must be a list of names"),
         (one(url="http://localhost:hunter2"), "url is no web address"),
         (one(url="http://localhost", headers={"K": "hunter2\nx"}), "one line of plain ASCII"),

@@ -66,6 +66,8 @@ async def test_what_a_script_says_fits_the_wire():
         (b'{}\n{"txet": "a"}', "line 2: .*txet"),
         (b'[\n{},\n\n{"delay": -1}]', "line 4: .*delay"),
         (b'{"failures": [{"kind": "odd"}]}', "line 1: .*odd"),
+        (b'{}\n{"finish": "a\\ud800"}', "line 2: .*ud800' is half a surrogate pair"),
+        (b'{}\n{"usage": {"\\udc00": 1}}', "line 2: .*udc00' is half a surrogate pair"),
         (b'{"repeat": true}\n{}', "line 1: only the last"),
         (b'{}\n{"text": "\xff"}', "line 2 is not valid UTF-8"),
     ],

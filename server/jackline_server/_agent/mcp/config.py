@@ -115,6 +115,9 @@ def _entry(given: Any) -> _ServerEntry:
             raise ValueError(f"there is no key {key!r}. {hint}")
     try:
         return msgspec.convert({key: value for key, value in given.items() if value is not None}, _ServerEntry)
+    except UnicodeEncodeError as error:  # msgspec encodes a key, and text where it expects something else
+        place = next((key for key, value in given.items() if value == error.object), "a key")
+        raise ValueError(f"{place} holds half a surrogate pair; type it again") from None
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace("`$.", "`")) from None
 

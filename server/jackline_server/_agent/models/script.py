@@ -144,6 +144,11 @@ def _check(values: list[tuple[str, Any]]) -> list[_ScriptedTurn]:
             turns.append(msgspec.convert(value, _ScriptedTurn))
         except msgspec.ValidationError as error:
             raise ValueError(f"{place}: {explain_invalid(error, _ScriptedTurn)}") from None
+        except UnicodeEncodeError as error:  # msgspec encodes a key, and text where it expects something else
+            half = ascii(error.object[error.start])
+            raise ValueError(
+                f"{place}: {half} is half a surrogate pair, which only free text can hold; remove it"
+            ) from None
         if turns[-1].repeat and len(turns) < len(values):
             raise ValueError(f"{place}: only the last turn can repeat")
     return turns
