@@ -14,8 +14,7 @@ from .._network import SocketStream, tcp
 from .._sessions import LocalSessions
 from .._store import StoreError, journal
 from .._store.writes import RemoveSession
-from .forward_dispatch import ForwardingCaller
-from .forward_link import OwnerLink
+from .forward_link import ForwardingCaller, OwnerLink
 from .leases import LiveNode, OwnedElsewhere
 from .socket_names import is_socket_on_another_host
 from .term import Term

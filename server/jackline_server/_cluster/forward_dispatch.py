@@ -6,42 +6,10 @@ waits until the owner has admitted all that was forwarded. If a link breaks whil
 knows what became of those calls, so the client is hung up on, and resolves them by their receipts.
 """
 
-from collections.abc import Collection
-
 from jackline_protocol._messages import Cancel, Request
 
-from .._hosting import Caller, Dispatcher, Host, Invocation, Peer, ServiceError
-from .forward_link import OwnerLink, subscription_change
-
-
-class ForwardingCaller(Caller):
-    __slots__ = ("links", "remote")
-
-    def __init__(self, host: Host, peer: Peer) -> None:
-        super().__init__(host, peer)
-        self.remote: OwnerLink | None = None  # in place of `session`, when another node owns the session
-        self.links: tuple[OwnerLink, ...] = ()  # `remote`, and earlier links that still owe answers
-
-    @property
-    def attachment(self) -> tuple[str | None, str | None]:
-        return super().attachment if self.remote is None else (self.remote.attachment_id, self.remote.shown_id)
-
-    def attach_remote(self, remote: OwnerLink) -> None:
-        self.leave_session()
-        self.remote, self.links = remote, (*self.links, remote)
-        self.announce_attachment()
-
-    def remote_for(self, request: Request) -> OwnerLink | None:
-        return self.remote if self.attachment == (request.target.attachment_id, request.target.session_id) else None
-
-    def check_subscription(self, subscription_id: str, others: Collection[str] = ()) -> None:
-        super().check_subscription(subscription_id, others if self.remote is None else self.remote.subscriptions)
-
-    def leave_session(self) -> None:
-        if (remote := self.remote) is not None:
-            self.remote = None
-            remote.leave()
-        super().leave_session()
+from .._hosting import Dispatcher, Invocation, ServiceError
+from .forward_link import ForwardingCaller, subscription_change
 
 
 class ForwardingDispatcher(Dispatcher):

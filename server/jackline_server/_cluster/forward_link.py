@@ -1,13 +1,13 @@
-"""One attachment's link to the node that owns its session.
+"""One attachment's link to the node that owns its session, and the caller that holds such links.
 
 The link speaks the ordinary protocol, so the owner treats it as a client of its own. Only this node can name the
 server target on it, and so the service `NODE`: `join(secret, grant)` comes first, and `part(expelled)` last.
 """
 
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cbor2
 import msgspec
@@ -32,12 +32,9 @@ from jackline_protocol._receipts import PREFIX
 from jackline_protocol._services import CONTROL, MANAGEMENT
 
 from .._failures import log_failure
-from .._hosting import ServiceError
+from .._hosting import Caller, Host, Peer, ServiceError
 from .._network import FrameWriter
 from .._store.owners import shown_id
-
-if TYPE_CHECKING:
-    from .forward_dispatch import ForwardingCaller
 
 NODE = "jackline.node"
 
@@ -234,6 +231,36 @@ class OwnerLink:
         self._host.end_changes(request_id.startswith(PREFIX))
         self._caller.progress.notify()
         self._caller.outbox.send(frame(payload))
+
+
+class ForwardingCaller(Caller):
+    __slots__ = ("links", "remote")
+
+    def __init__(self, host: Host, peer: Peer) -> None:
+        super().__init__(host, peer)
+        self.remote: OwnerLink | None = None  # in place of `session`, when another node owns the session
+        self.links: tuple[OwnerLink, ...] = ()  # `remote`, and earlier links that still owe answers
+
+    @property
+    def attachment(self) -> tuple[str | None, str | None]:
+        return super().attachment if self.remote is None else (self.remote.attachment_id, self.remote.shown_id)
+
+    def attach_remote(self, remote: OwnerLink) -> None:
+        self.leave_session()
+        self.remote, self.links = remote, (*self.links, remote)
+        self.announce_attachment()
+
+    def remote_for(self, request: Request) -> OwnerLink | None:
+        return self.remote if self.attachment == (request.target.attachment_id, request.target.session_id) else None
+
+    def check_subscription(self, subscription_id: str, others: Collection[str] = ()) -> None:
+        super().check_subscription(subscription_id, others if self.remote is None else self.remote.subscriptions)
+
+    def leave_session(self) -> None:
+        if (remote := self.remote) is not None:
+            self.remote = None
+            remote.leave()
+        super().leave_session()
 
 
 def subscription_change(request: Request) -> tuple[str, str] | None:

@@ -16,7 +16,8 @@ from .._store import Sql, StoreError, sharer
 from .._store.journal import SessionRow
 from . import leases
 from .forward import Forwarder
-from .forward_dispatch import ForwardingCaller, ForwardingDispatcher
+from .forward_dispatch import ForwardingDispatcher
+from .forward_link import ForwardingCaller
 from .leases import OwnedElsewhere
 from .sharing import Freshness
 from .term import Term
