@@ -6,10 +6,9 @@ they have ended, or are external changes that have begun. So a connection's chan
 
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import trio
-from msgspec import UNSET
+from msgspec import UNSET, Struct, field
 
 from jackline_protocol._codec import encode_server_message, result_frame
 from jackline_protocol._errors import ProtocolValidationError, convert
@@ -29,8 +28,7 @@ from .permissions import check_stranger
 from .service import Kind
 
 
-@dataclass(slots=True, eq=False)
-class _Flight:
+class _Flight(Struct, eq=False):
     """A call that needs a task."""
 
     id: str

@@ -7,9 +7,9 @@ ones. While a frame waits, those that have held their room for too long lose it,
 
 import bisect
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 import trio
+from msgspec import Struct, field
 
 FREE_OF_CHARGE = 64 * 1024  # bytes: a frame up to this size needs no room
 PATIENCE = 5.0  # seconds
@@ -18,8 +18,7 @@ _LOOK_EVERY = 0.5  # seconds
 Evict = Callable[[], None]
 
 
-@dataclass(slots=True, eq=False)
-class _Claim:
+class _Claim(Struct, eq=False):
     size: int
     evict: Evict
     granted: trio.Event = field(default_factory=trio.Event)

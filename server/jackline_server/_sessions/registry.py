@@ -12,10 +12,10 @@ comes back: the next `open` begins another from the store, so a session's memory
 import enum
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import trio
+from msgspec import Struct, field
 
 from .._failures import log_failure
 from .._hosting import Accounts, HostedSession, Notifier, ServiceError, ServiceFactory, methods_of, not_found
@@ -35,8 +35,7 @@ class Stage(enum.Enum):
     FAILED = enum.auto()
 
 
-@dataclass(slots=True)
-class _Life:
+class _Life(Struct):
     id: str
     stage: Stage = Stage.OPENING
     settled: trio.Event = field(default_factory=trio.Event)  # set on leaving OPENING

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, Protocol
 
 import trio
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from jackline_protocol._cbor import is_dense_value
 from jackline_protocol._errors import ProtocolValidationError, convert
@@ -38,8 +37,7 @@ class _Stamp(Struct):
     time: Annotated[int, Meta(ge=0, lt=253_370_764_800_000)]  # before the year 9999
 
 
-@dataclass(slots=True)
-class Upload:
+class Upload(Struct):
     history: History
     member: str | None
     incarnation: str = field(default_factory=lambda: new_id(10))

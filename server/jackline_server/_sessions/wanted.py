@@ -6,11 +6,10 @@ or lost costs a moment and nothing else.
 
 import math
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
 from typing import Annotated
 
 import trio
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from jackline_protocol._messages import Strict
 from jackline_protocol._services import TOOLS
@@ -22,8 +21,7 @@ from .._store.owners import shown_id, stored_id
 _FIRST_RETRY, _LONGEST_RETRY = 0.5, 30.0  # seconds before another client is told of the same session
 
 
-@dataclass(slots=True)
-class _Notice:
+class _Notice(Struct):
     due: float = -math.inf
     retry: float = _FIRST_RETRY
 

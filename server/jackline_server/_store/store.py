@@ -4,11 +4,11 @@ import copy
 import logging
 import math
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
 import trio
+from msgspec import Struct, field
 from trio.lowlevel import Abort
 
 from .. import _telemetry
@@ -31,8 +31,7 @@ _MOST_REST = 2  # times as long as a slice took, so that long jobs end even on a
 _LONGEST_SLICE = 0.1  # a slower one was the disk's doing, and earns no longer rest
 
 
-@dataclass(slots=True)
-class _Waiter:
+class _Waiter(Struct):
     job: Job
     then: Callable[[Any], None] | None = None
     task: trio.lowlevel.Task | None = field(default_factory=trio.lowlevel.current_task)  # None once it has left

@@ -8,8 +8,9 @@ Being data, transactions can be added up. The sum of many takes hardly more stat
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from . import accounts, journal, labels, receipts, staging, tokens
 from .accounts import Charge, Room, Spend
@@ -111,8 +112,7 @@ class Transaction(NamedTuple):
         return size
 
 
-@dataclass(slots=True)
-class Commit:
+class Commit(Struct):
     """The job that stores a transaction. It returns the writes, with what the database filled in."""
 
     transaction: Transaction

@@ -4,12 +4,12 @@ import json
 import math
 import sys
 import time
-from dataclasses import dataclass, field
 from subprocess import DEVNULL, PIPE
 from typing import Any, cast
 
 import msgspec
 import trio
+from msgspec import Struct, field
 
 from ..tools.pools import CHECKPOINTERS, Share
 from ..tools.processes import Program, command_environment
@@ -29,8 +29,7 @@ class CheckpointError(Exception):
         self.seconds = seconds  # that the job spent before it was refused, or ran out of time
 
 
-@dataclass(eq=False)
-class _Worker:
+class _Worker(Struct, eq=False):
     process: trio.Process
     life: trio.CancelScope = field(default_factory=trio.CancelScope)
     store: str = ""  # the one that it has open

@@ -4,8 +4,7 @@ The built-in loop and engines both decide here. A call has one open question at 
 before a restart is not asked again.
 """
 
-from dataclasses import dataclass
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from jackline_journal import _prefixes as prefixes
@@ -30,13 +29,11 @@ _VERDICTS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Denied:
+class Denied(Struct, frozen=True):
     reason: str  # for the model
 
 
-@dataclass(frozen=True, slots=True)
-class Reach:
+class Reach(Struct, frozen=True):
     """What a call can affect. The default is anything."""
 
     sandbox: e.SandboxLevel | None = None  # of a command

@@ -1,8 +1,9 @@
 """Which part of the context a summary is to replace. No I/O."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from ..models.base import AssistantMessage, ToolMessage
 from ..state.context import Context, Item
@@ -18,8 +19,7 @@ _UNKNOWN_WINDOW = 128_000
 _SMALL_WINDOW = 8000  # an overflow shows that the window is not what we thought
 
 
-@dataclass(frozen=True, slots=True)
-class Compact:
+class Compact(Struct, frozen=True):
     """Summarise the context's first `count` items, for a model that holds `window` tokens."""
 
     trigger: Trigger

@@ -6,7 +6,8 @@ the step that the old one would have taken, and recovery needs no path of its ow
 
 import itertools
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from jackline_journal import entries as e
 
@@ -24,8 +25,7 @@ _FIRST_TOO_LONG = "The first request is never shortened: start a new session, or
 _STILL_TOO_LONG = "Compaction cannot make it fit: send a shorter prompt, or use a model with a larger window."
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Circumstances:
+class Circumstances(Struct, frozen=True, kw_only=True):
     """All that a decision depends on and the journal does not hold."""
 
     settings: AgentSettings
@@ -38,50 +38,42 @@ class Circumstances:
     failure: ModelError | None = None  # of the model call that the last step gave up on
 
 
-@dataclass(frozen=True, slots=True)
-class Pause:
+class Pause(Struct, frozen=True):
     """Leave the run for the next server."""
 
 
-@dataclass(frozen=True, slots=True)
-class WaitForAnswer:
+class WaitForAnswer(Struct, frozen=True):
     """A question is open, or no client has come for a call."""
 
 
-@dataclass(frozen=True, slots=True)
-class AddEntries:
+class AddEntries(Struct, frozen=True):
     entries: Sequence[e.Entry]
     then: Stop | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Admit:
+class Admit(Struct, frozen=True):
     """Let the model read a steering message."""
 
     steering: WaitingInput
 
 
-@dataclass(frozen=True, slots=True)
-class CallModel:
+class CallModel(Struct, frozen=True):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class RunTools:
+class RunTools(Struct, frozen=True):
     """One call, or several that only read."""
 
     calls: Sequence[OpenCall]
 
 
-@dataclass(frozen=True, slots=True)
-class SettleCall:
+class SettleCall(Struct, frozen=True):
     """Find out what became of a call that an earlier server started, and run it again if it did nothing."""
 
     call: OpenCall
 
 
-@dataclass(frozen=True, slots=True)
-class AttendClient:
+class AttendClient(Struct, frozen=True):
     """Follow a call that was offered to clients, until there is something to store."""
 
     call: OpenCall

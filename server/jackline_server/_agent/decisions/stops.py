@@ -1,6 +1,6 @@
 """Whether a run goes on, and the entries that end one. No I/O."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from jackline_journal import entries as e
 from jackline_journal._words import FINAL_ANSWER, NO_VALID_OUTPUT
@@ -31,8 +31,7 @@ _WRITTEN_CALLS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Stop:
+class Stop(Struct, frozen=True):
     reason: e.StopReason
     error: str | None = None
     raw_error: str | None = None

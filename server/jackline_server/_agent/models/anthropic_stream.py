@@ -1,10 +1,9 @@
 """A reply, built from the events of a messages stream."""
 
 import json
-from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from jackline_journal.entries import Block, Thinking, Usage
 from jackline_protocol._text import clean_text
@@ -58,8 +57,7 @@ class _AnthropicEvent(Struct):
     error: Any = None
 
 
-@dataclass
-class _AnthropicBlock:
+class _AnthropicBlock(Struct):
     start: _AnthropicPart
     pieces: list[str] = field(default_factory=list)  # of thinking, or of arguments
     signature: str = ""

@@ -11,8 +11,9 @@ from typing import Any
 from .base import Culprit, FailureKind, ModelError
 
 
-def _any_of(*wordings: str) -> re.Pattern[str]:
-    return re.compile("|".join(wordings), re.IGNORECASE)
+def _any_of(*wordings: str) -> str:
+    """A pattern. It is compiled when an error first needs it, since all of them would slow every start."""
+    return "(?i)" + "|".join(wordings)
 
 
 _OVERFLOW = _any_of(
@@ -89,21 +90,21 @@ def is_shortage(error: BaseException) -> bool:
 
 
 def _meaning(body: str, status: int) -> tuple[FailureKind, str, str]:
-    if status == 402 or _NO_CREDIT.search(body):
+    if status == 402 or re.search(_NO_CREDIT, body):
         return "blocked", "The model's account is out of credit or quota", "add credit, wait, or use another key"
     if status == 429:  # ahead of overflow, since a rate limit also speaks of too many tokens
         return "transient", "The model server is limiting requests", "try again later"
-    if status in (401, 403) or _BAD_KEY.search(body):
+    if status in (401, 403) or re.search(_BAD_KEY, body):
         return "blocked", "The model server refused access", "check the API key, and that it may use this model"
-    if _OVERFLOW.search(body):
+    if re.search(_OVERFLOW, body):
         return "overflow", "The conversation is too long for the model", "compact it or start a new session"
-    if _GARBLED_CALL.search(body):
+    if re.search(_GARBLED_CALL, body):
         return "transient", "The model wrote a tool call that its server could not read", "try again"
     # Some servers answer 500 or 404 when a model takes no images.
-    if not (_ABOUT_IMAGES.search(body) and _NOT_SUPPORTED.search(body)):
+    if not (re.search(_ABOUT_IMAGES, body) and re.search(_NOT_SUPPORTED, body)):
         if status >= 500 or status in (408, 409):
             return "transient", "The model server failed", "try again later"
-        if status == 404 and _NO_SUCH_MODEL.search(body):
+        if status == 404 and re.search(_NO_SUCH_MODEL, body):
             return "fatal", "The model server has no such model", "check --model, or for Ollama run `ollama pull`"
         if status in (404, 405) or status < 400:
             advice = "check --model and --base-url (often ends in /v1)"
@@ -112,13 +113,13 @@ def _meaning(body: str, status: int) -> tuple[FailureKind, str, str]:
 
 
 def _culprit(words: str, status: int, kind: FailureKind) -> Culprit | None:
-    if kind != "blocked" and (status == 413 or (status == 400 and _TOO_MANY_BYTES.search(words))):
+    if kind != "blocked" and (status == 413 or (status == 400 and re.search(_TOO_MANY_BYTES, words))):
         return "size"
     if kind != "fatal":
         return None
-    if _STALE_REASONING.search(words):
+    if re.search(_STALE_REASONING, words):
         return "reasoning"
-    return "image" if status != 415 and _ABOUT_IMAGES.search(words) else None
+    return "image" if status != 415 and re.search(_ABOUT_IMAGES, words) else None
 
 
 def _error_object(body: str) -> dict[str, Any]:

@@ -6,8 +6,10 @@ row overrides an earlier one. The first row of a family suits its newest members
 
 import functools
 import re
-from dataclasses import dataclass, replace
 from typing import Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jackline_journal.entries import Route
 
@@ -26,8 +28,7 @@ _OFF_OR_HIGH: _Efforts = ("none", "high", "high", "high")
 _NO_EFFORT: _Efforts = (None, None, None, None)
 
 
-@dataclass(frozen=True, slots=True)
-class Needs:
+class Needs(Struct, frozen=True):
     """The defaults suit a server of which nothing is known."""
 
     efforts: _Efforts = _ANY_EFFORT

@@ -5,10 +5,9 @@ Only OpenAI itself can be trusted to number the pieces, so ids, names and the JS
 
 import json
 import re
-from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from jackline_journal.entries import ToolCall
 
@@ -30,8 +29,7 @@ class Piece(Struct):
     extra_content: Any = None  # Gemini's signature
 
 
-@dataclass(slots=True)
-class _Progress:
+class _Progress(Struct):
     """How far a JSON text has come. Parsing all of it again for each piece would take quadratic time."""
 
     parts_read: int = 0
@@ -61,8 +59,7 @@ class _Progress:
             self.whole = _is_whole("".join(parts))
 
 
-@dataclass(slots=True)
-class _GrowingCall:
+class _GrowingCall(Struct):
     id: str = ""
     name: str = ""
     parts: list[str] = field(default_factory=list)

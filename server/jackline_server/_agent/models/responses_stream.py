@@ -3,11 +3,10 @@
 Deltas are only shown. What is kept comes from each item's final form, which alone holds its sealed reasoning.
 """
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from jackline_journal.entries import Block, Thinking
 from jackline_protocol._text import clean_text
@@ -66,8 +65,7 @@ class _ResponsesEvent(_ResponseBody):
     response: _ResponseBody | None = None
 
 
-@dataclass(slots=True)
-class _OutputItem:
+class _OutputItem(Struct):
     kind: str
     raw: dict[str, Any] = field(default_factory=dict)
     pieces: list[str] = field(default_factory=list)  # of text, thinking or arguments

@@ -8,9 +8,10 @@ tools ask the same rules about each path.
 import itertools
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
+
+from msgspec import Struct
 
 from jackline_journal.entries import SandboxLevel
 
@@ -49,8 +50,7 @@ class Rules(dict[Path, Reach]):
                 self[path] = Reach.READ
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Confinement:
+class Confinement(Struct, frozen=True, kw_only=True):
     """One session's. Its paths are real ones. The methods that return rules block."""
 
     bubblewrap: str  # the program

@@ -3,10 +3,10 @@
 import hashlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import trio
+from msgspec import Struct
 
 from jackline_disk import sync_name, sync_path
 from jackline_protocol._text import storable_text
@@ -21,8 +21,7 @@ _HELD_BYTES = 8 * 1024 * 1024
 printable = storable_text
 
 
-@dataclass(frozen=True, slots=True)
-class Captured:
+class Captured(Struct, frozen=True):
     """`size` and `sha256` are of the whole cleaned output as UTF-8, however little of it was kept."""
 
     text: str

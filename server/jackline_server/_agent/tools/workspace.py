@@ -10,9 +10,10 @@ import os
 import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, TypeVar
+
+from msgspec import Struct
 
 from jackline_disk import sync, sync_folder
 from jackline_protocol._functions import ToolError as ToolError
@@ -27,8 +28,7 @@ from .processes import Program, command_environment
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Workspace:
+class Workspace(Struct, frozen=True):
     """The methods that touch files block. Their `name` is the path as the model wrote it, which errors quote."""
 
     root: Path  # absolute, with symlinks resolved
