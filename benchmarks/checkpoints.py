@@ -64,7 +64,7 @@ async def measure(folder: Path) -> tuple[float, float, float]:
             step, path = str(number), f"package{number}/module7/file3.py"
             await job("begin", step=step, run=step, entry=number)
             (work / path).write_text("changed\n")
-            ours.append(await timed(partial(job, "end", step=step)))
+            ours.append(await timed(partial(checkpoints.end, work, folder / "session", step)))
             gits.append(await timed(partial(trio.run_process, ["git", "status"], cwd=work, capture_stdout=True)))
             found = await job("changes", run=step, steps=[step], start=0, diffs=False)
             assert [change["path"] for change in found["changes"]] == [path]

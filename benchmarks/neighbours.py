@@ -100,17 +100,21 @@ def beside(neighbour: Neighbour, base_url: str) -> bool:
     return met
 
 
+def cpu_to_abort(server: ServerProcess, commands: int) -> float:
+    agents, before = sleeping(server, commands), cpu_seconds(server.process.pid)
+    abort(agents)
+    return cpu_seconds(server.process.pid) - before
+
+
 def ending_commands(base_url: str) -> bool:
     cpu = {}
     with our_server(base_url, *FLAGS) as server:
         abort(sleeping(server, 1))  # pays for the imports
         for count in (20, 200):
-            agents, before = sleeping(server, count), cpu_seconds(server.process.pid)
-            abort(agents)
-            cpu[count] = cpu_seconds(server.process.pid) - before
+            cpu[count] = statistics.median(cpu_to_abort(server, count) for _ in range(3))
             row(f"Server CPU to abort {count} commands", None, cpu[count] * 1000, "ms")
         met = row("The 200 over the 20", None, cpu[200] / cpu[20], "times", 15)
-        agents, began = sleeping(server, 100), time.monotonic()
+        _still_connected, began = sleeping(server, 100), time.monotonic()
         server.stop()
         return (
             row(

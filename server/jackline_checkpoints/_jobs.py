@@ -6,6 +6,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from . import _changes, _restore, _room, _scan
@@ -65,6 +66,16 @@ class Jobs:
         update = "UPDATE steps SET after = ?, ended = ? WHERE session = ? AND id = ?"
         store.execute(update, after, time.time_ns(), self._session, step)
         self._keep_within_bound()
+
+    def end_together(self, step: str, since: float, others: list[tuple[str, str, float]]) -> list[bool]:
+        """As `end`, and then for each other session, step and time. Returns which of the others it could end."""
+        self.end(step, since)
+        done = [False] * len(others)
+        for index, (session, other, other_since) in enumerate(others):
+            with suppress(Missing):  # its own job will report that
+                Jobs(self._store, self._root, session, self._limits).end(other, other_since)
+                done[index] = True
+        return done
 
     def end_cut_off(self, run: str, pulse: str) -> None:
         """End the step that a dead server left open. That server kept touching the file `pulse` while it lived."""

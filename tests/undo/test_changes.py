@@ -5,6 +5,7 @@ import shutil
 
 import psutil
 import pytest
+import trio
 
 from jackline import tool
 from tests.agent.helpers import entries, question, refusal
@@ -117,6 +118,27 @@ async def test_a_run_under_way_shows_its_finished_steps_and_an_aborted_one_all(w
         await run.wait()
         await run.undo()
     assert picture(work) == {}
+
+
+async def test_runs_that_are_aborted_together_each_keep_their_changes_and_get_no_later_ones(work):
+    def checkpointers():
+        return {each.pid for each in psutil.Process().children() if "jackline_checkpoints" in each.cmdline()}
+
+    async with serving(work) as session:
+        runs = []
+        for number in range(12):
+            runs.append(await start(await session.client.create_session(), f"touch {number}; sleep 600"))
+            await eventually((work / str(number)).exists)
+        before = checkpointers()
+        async with trio.open_nursery() as nursery:
+            for run in runs:
+                nursery.start_soon(run.abort)
+        for run in runs:
+            await run.wait()
+        await ran(session, "touch later")
+        for number, run in enumerate(runs):  # a step is given all that changed while it ran
+            assert await kinds(run) == {str(each): "added" for each in range(number, 12)}
+        assert checkpointers() == before != set()
 
 
 async def test_the_servers_own_tools_and_other_agents_get_checkpoints(work):

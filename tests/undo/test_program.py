@@ -224,3 +224,15 @@ def test_steps_that_had_ended_share_a_checkpoint_and_a_later_one_gets_its_own(fo
         second.end("step", ended)
         late.end("step", time.monotonic())
         assert [len(jobs.changes("run", ["step"], 0, False)["changes"]) for jobs in (first, second, late)] == [0, 0, 1]
+
+
+def test_one_job_ends_other_sessions_steps_and_passes_over_one_that_is_not_stored(folder):
+    fill(work := folder / "work", {"a": "1"})
+    with closing(Store(str(folder / "checkpoints/store.db"))) as store, store.locked():
+        first, second = (Jobs(store, str(work), name, LIMITS) for name in ("first", "second"))
+        for jobs in (first, second):
+            jobs.begin("step", "run", 1)
+        fill(work, {"a": "2"})
+        now = time.monotonic()
+        assert first.end_together("step", now, [("gone", "step", now), ("second", "step", now)]) == [False, True]
+        assert [len(jobs.changes("run", ["step"], 0, False)["changes"]) for jobs in (first, second)] == [1, 1]

@@ -1,11 +1,13 @@
 """Finding the store of a workspace's checkpoints, and the stores in which a session has some."""
 
 import hashlib
+import itertools
 import os
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
@@ -18,8 +20,15 @@ from .workers import CheckpointError, Workers
 
 _SECONDS = {"undo": 3600, "copy_out": 600}  # that a job may take
 _SECONDS_FOR_OTHERS = 120
+_ENDED_TOGETHER = 64  # steps
 _PAUSE = 50  # a workspace that was too large or slow is left alone for so many times as long as the attempt took
 _WORKSPACES_IN_BOUND = 8  # a workspace's share of the bound must hold it twice: before and after a step
+
+
+class _EndedStep(NamedTuple):
+    session: str
+    id: str
+    since: float  # by the monotonic clock
 
 
 class Checkpoints:
@@ -33,6 +42,7 @@ class Checkpoints:
         self._private = private_paths(settings, private)
         self._over_network = over_network
         self._paused: dict[Path, tuple[float, str, str]] = {}  # until when, with the error's code and reason
+        self._ending: dict[Path, dict[trio.CancelScope, _EndedStep]] = {}  # who waits for a step's last checkpoint
 
     def start(self, nursery: trio.Nursery, mark: str) -> None:
         """Call it before any job. What it starts lives as long as `nursery`."""
@@ -67,11 +77,34 @@ class Checkpoints:
         try:
             return await self._workers.do(job)
         except CheckpointError as error:
-            if error.code == "too_large" or (error.code == "too_slow" and name in ("begin", "end")):
+            if error.code == "too_large" or (error.code == "too_slow" and name in ("begin", "end_together")):
                 now = trio.current_time()
                 self._paused = {path: known for path, known in self._paused.items() if known[0] > now}
                 self._paused[root] = now + _PAUSE * error.seconds, error.code, str(error)
             raise
+
+    async def end(self, root: Path, session_folder: Path, step: str) -> None:
+        """Take the checkpoint after a step. Raises `CheckpointError`.
+
+        The job also ends the steps that wait behind it, so that a crowd of them cannot hold up a workspace's next step.
+        """
+        waiting, wait, since = self._ending.setdefault(root, {}), trio.CancelScope(), time.monotonic()
+        waiting[wait] = _EndedStep(session_folder.name, step, since)
+        others: list[trio.CancelScope] = []
+
+        def take_others() -> list[_EndedStep]:
+            others.extend(each for each in itertools.islice(waiting, _ENDED_TOGETHER) if each is not wait)
+            return [waiting[each] for each in others]
+
+        try:
+            with wait:
+                done = await self.do("end_together", root, session_folder, step=step, since=since, others=take_others)
+                for other in itertools.compress(others, done):
+                    other.cancel()
+        finally:
+            del waiting[wait]
+            if not waiting:
+                del self._ending[root]
 
 
 def _name_of(root: Path) -> str:

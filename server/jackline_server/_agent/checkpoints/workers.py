@@ -2,6 +2,7 @@
 
 import json
 import math
+import operator
 import sys
 import time
 from subprocess import DEVNULL, PIPE
@@ -37,9 +38,10 @@ class _Worker(Struct, eq=False):
     async def ask(self, job: dict[str, Any]) -> dict[str, Any]:
         jobs, answers = cast(trio.lowlevel.FdStream, self.process.stdin), self.process.stdout
         assert answers is not None
+        text = json.dumps(job, default=operator.call)  # msgspec refuses a name that is not UTF-8
         line, deadline = bytearray(), time.monotonic() + job["seconds"]
         try:
-            await jobs.send_all(json.dumps(job).encode() + b"\n")  # msgspec refuses a name that is not UTF-8
+            await jobs.send_all(text.encode() + b"\n")
             while not line.endswith(b"\n"):
                 if not (chunk := await answers.receive_some(_CHUNK)):
                     raise trio.BrokenResourceError
@@ -60,7 +62,10 @@ class Workers:
         self._idle: list[_Worker] = []
 
     async def do(self, job: dict[str, Any]) -> Any:
-        """A store's jobs are done in the order in which they came. Cancelling one kills its process."""
+        """A store's jobs are done in the order in which they came. Cancelling one kills its process.
+
+        A function in `job` is called for its value when the job's turn has come.
+        """
         async with Share(CHECKPOINTERS, job["store"]).place():
             worker = await self._worker_for(job["store"])
             try:

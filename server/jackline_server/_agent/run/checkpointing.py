@@ -5,8 +5,9 @@ A checkpoint that fails never fails its step: the journal says that none was tak
 """
 
 import logging
-import time
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,16 +67,16 @@ async def _note_workspace(work: Work, root: Path) -> None:
 
 async def end_step(work: Work, root: Path, step: str | None) -> None:
     if step:
-        await _finish(work, "end", root, step=step, since=time.monotonic())
+        await _finish(work, partial(work.runtime.checkpoints.end, root, work.session.folder, step))
 
 
-async def _finish(work: Work, job: str, root: Path, **arguments: Any) -> None:
+async def _finish(work: Work, job: Callable[[], Awaitable[object]]) -> None:
     """The job is done even after an abort, since an aborted run is the one that people most want to undo."""
     ended, failures = trio.Event(), list[CheckpointError]()
 
     async def end() -> None:
         try:
-            await ask(work, job, root, **arguments)
+            await job()
         except CheckpointError as error:
             failures.append(error)
         finally:
@@ -99,7 +100,7 @@ def during_step(work: Work, root: Path, step: str | None) -> AbstractContextMana
 async def end_cut_off_step(work: Work, root: Path) -> None:
     """End the run's step that a crash cut off, if it has one."""
     if await trio.Path(pulse := note_of(work.session.folder, root)).exists():
-        await _finish(work, "end_cut_off", root, run=work.run.id, pulse=str(pulse))
+        await _finish(work, partial(ask, work, "end_cut_off", root, run=work.run.id, pulse=str(pulse)))
 
 
 async def effect_of(work: Work, root: Path, step: str | None) -> str | None:

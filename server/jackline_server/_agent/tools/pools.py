@@ -42,6 +42,7 @@ class _Places:
         try:
             if not granted.is_set():
                 await granted.wait()
+                await trio.lowlevel.checkpoint_if_cancelled()  # it may have been cancelled since it was woken
         except BaseException:
             if granted.is_set():
                 self.give_back(session)

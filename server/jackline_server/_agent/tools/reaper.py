@@ -17,6 +17,7 @@ GRACE = 2.0
 _KILL_PATIENCE = 2.0  # a process stuck in the kernel must not hold up its caller
 _BLIND_PATIENCE = 10.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2
+_TURNS_APART = 6  # of the event loop: about as many as a client's call takes, which so waits for one caller at most
 
 Marks = Set[str] | Callable[[str], bool]
 
@@ -81,7 +82,7 @@ class _Reaper:
     def __init__(self) -> None:
         self.children: dict[trio.Process, str] = {}
         self._endings: dict[_Ending, None] = {}  # the oldest first; one for each waiting caller
-        # One caller returns in each round of the event loop. Hundreds at once would make every client wait for them.
+        # Callers return one at a time. Hundreds at once would make every client wait for what they do next.
         self.turnstile = trio.StrictFIFOLock()
         self._arrived = threading.Event()
         self._thread = trio.CapacityLimiter(1)  # its own: ending must neither queue behind file I/O nor hold it up
@@ -162,5 +163,6 @@ async def end_marked(marks: Marks, grace: float = GRACE) -> int:
     with trio.CancelScope(shield=True):
         await _reaper().end(ending)
         async with _reaper().turnstile:
-            pass
+            for _ in range(_TURNS_APART):
+                await trio.lowlevel.checkpoint()
     return len(ending.known)
