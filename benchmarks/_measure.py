@@ -50,6 +50,13 @@ def over_the_floor(measure: str, floor: float, ours: float, goal: float, unit: s
     return met
 
 
+def skeleton_rows(rows: dict[str, tuple[float, float]]) -> None:
+    """Print a table of the floor's and the skeleton's microseconds, by measure."""
+    print("\n| Measure | Floor | Skeleton | Ratio |\n|---|---|---|---|")
+    for measure, (floor, skeleton) in rows.items():
+        print(f"| {measure} | {figure(floor)} µs | {figure(skeleton)} µs | {figure(skeleton / floor)} times |")
+
+
 def cpu_seconds(pid: int) -> float:
     """User and system time of all the process's threads, without its children."""
     if sys.platform == "linux":  # psutil counts in ticks of 10 ms; the process's own clock, in nanoseconds

@@ -1,4 +1,4 @@
-"""What a stored change costs, beside the floor and a bare SQLite loop that syncs each commit.
+"""What a stored change costs, beside the floor, the skeleton and a bare SQLite loop that syncs each commit.
 
 Run from the repository's root: python -m benchmarks.store
 
@@ -29,7 +29,8 @@ from tests.support.servers import ServerProcess
 
 from ._crowd import Bare
 from ._floor import Running, floor_server
-from ._measure import cpu_seconds, header, over_the_floor, row
+from ._measure import cpu_seconds, header, over_the_floor, row, skeleton_rows
+from ._skeleton import skeleton_server
 
 SECONDS = 2
 ROUNDS = 3
@@ -88,14 +89,14 @@ def medians(rounds: list[Figures]) -> Figures:
     return Figures(*map(statistics.median, zip(*rounds, strict=True)))
 
 
-def on_sqlite(clients: int) -> tuple[Figures, Figures]:
-    """The floor's figures, and ours."""
-    floor, ours = [], []
+def on_sqlite(clients: int) -> tuple[Figures, Figures, Figures]:
+    """The floor's figures, the skeleton's, and ours."""
+    floor, skeleton, ours = [], [], []
     for _ in range(ROUNDS):
-        for start, rounds in ((floor_server, floor), (our_server, ours)):
+        for start, rounds in ((floor_server, floor), (skeleton_server, skeleton), (our_server, ours)):
             with start() as server:
                 rounds.append(measure(server, clients))
-    return medians(floor), medians(ours)
+    return medians(floor), medians(skeleton), medians(ours)
 
 
 def who(clients: int) -> str:
@@ -107,12 +108,13 @@ def main() -> int:
     header("Floor")
     met = [
         over_the_floor(f"Server CPU for a stored change, {who(clients)}", floor.cpu, ours.cpu, GOALS[clients])
-        for clients, (floor, ours) in figures.items()
+        for clients, (floor, _, ours) in figures.items()
     ]
+    skeleton_rows({f"A stored change, {who(n)}": (floor.cpu, bones.cpu) for n, (floor, bones, _) in figures.items()})
     print()
     header("Bare SQLite")
     bare = statistics.median(bare_rate() for _ in range(ROUNDS))
-    for clients, (_, ours) in figures.items():
+    for clients, (*_, ours) in figures.items():
         goal = 1 if clients > 1 else None  # only shared syncs can outrun the loop
         met.append(row(f"Stored changes, {who(clients)}", bare, ours.rate, "a second", goal, more_is_better=True))
     if find_programs() is not None:

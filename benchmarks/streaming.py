@@ -23,8 +23,9 @@ from tests.support.servers import ServerProcess
 from ._agents import our_server
 from ._crowd import Bare, allow_open_files
 from ._floor import Running, floor_server
-from ._measure import cpu_seconds, header, over_the_floor, row
+from ._measure import cpu_seconds, header, over_the_floor, row, skeleton_rows
 from ._mock_model import HEAD, event
+from ._skeleton import skeleton_server
 
 SESSIONS = 200
 STEP = 50  # of the search for the most sessions
@@ -99,7 +100,7 @@ def medians(sessions: int, *servers: Start) -> list[Figures]:
 def main() -> int:
     allow_open_files(8192)
     header("Floor")
-    floor, ours = medians(SESSIONS, floor_server, jackline)
+    floor, skeleton, ours = medians(SESSIONS, floor_server, skeleton_server, jackline)
     cheap = over_the_floor(f"{SESSIONS} sessions: server CPU for a token", floor.cpu, ours.cpu, GOAL_OVER_FLOOR)
     row(f"{SESSIONS} sessions: median delay", None, ours.median, "ms")
     row(f"{SESSIONS} sessions: delay, 99th percentile", None, ours.slow, "ms")
@@ -109,6 +110,7 @@ def main() -> int:
     while held < MOST and measure(jackline, held + STEP).slow <= GOAL_MS:
         held += STEP
     row(f"The most sessions with that under {GOAL_MS} ms", None, held, "sessions")
+    skeleton_rows({f"A token, {SESSIONS} sessions": (floor.cpu, skeleton.cpu)})
     return not (cheap and prompt)
 
 

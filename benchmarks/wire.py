@@ -25,11 +25,14 @@ import psutil
 from jackline_protocol import FrameDecoder, decode_cbor, encode_client_message
 from jackline_protocol._services import CONTROL, MANAGEMENT, PROBE
 
-from ._measure import cpu_seconds, header, row
+from ._floor import floor_server
+from ._measure import cpu_seconds, header, row, skeleton_rows
 from ._peer import peer_in
+from ._skeleton import skeleton_server
 
-ROUNDS = 3
+ROUNDS = 9
 IDLERS = 1500
+TRIPS = 1500
 TOKEN = "token "
 RECORDS = [{"id": f"m{n}", "role": "user", "text": "lorem ipsum " * 18, "at": n, "seen": False} for n in range(2000)]
 GOALS = {
@@ -99,6 +102,26 @@ def result_of(payload: bytes) -> Any:
     return response.get("result")
 
 
+def round_trips(link: Link, trips: int) -> tuple[float, list[Any]]:
+    """The median seconds that an echo of a number takes, and the results."""
+    durations, results = [], []
+    for number in range(trips):
+        frame = link.encode(PROBE, "echo", number)
+        began = time.perf_counter()
+        (reply,) = link.exchange(frame, 1)
+        durations.append(time.perf_counter() - began)
+        results.append(result_of(reply))
+    return statistics.median(durations), results
+
+
+def least_round_trips() -> tuple[float, float]:
+    """Microseconds for the floor and the skeleton, which answer any read at once with a fixed result."""
+    with floor_server() as floor, skeleton_server() as skeleton:
+        with closing(Link(floor.path)) as first, closing(Link(skeleton.path)) as second:
+            rounds = [[round_trips(link, TRIPS)[0] * 1e6 for link in (first, second)] for _ in range(ROUNDS)]
+    return statistics.median(each[0] for each in rounds), statistics.median(each[1] for each in rounds)
+
+
 class Contender:
     def __init__(self, process: subprocess.Popen[bytes], path: Path) -> None:
         self._pid, self._path = process.pid, path
@@ -128,15 +151,10 @@ class Contender:
         return spent / len(replies)
 
     def trip_seconds(self, trips: int) -> float:
-        durations = []
         with self.session() as (link,):
-            for number in range(trips):
-                frame = link.encode(PROBE, "echo", number)
-                began = time.perf_counter()
-                (reply,) = link.exchange(frame, 1)
-                durations.append(time.perf_counter() - began)
-                assert result_of(reply) == number
-        return statistics.median(durations)
+            seconds, results = round_trips(link, trips)
+        assert results == list(range(trips))
+        return seconds
 
     def update_cpu(self, watchers: int, updates: int) -> float:
         with self.session(watchers) as (source, *audience):
@@ -189,7 +207,7 @@ def says_hello(path: Path) -> bool:
 
 LOADS = {
     "calls": lambda server: server.echo_cpu({"word": "hello", "count": 1}, bursts=80, depth=64),
-    "trip": lambda server: server.trip_seconds(1500),
+    "trip": lambda server: server.trip_seconds(TRIPS),
     "large": lambda server: server.echo_cpu(RECORDS, bursts=6, depth=1),
     "stream": lambda server: server.update_cpu(watchers=1, updates=20_000),
     "crowd": lambda server: server.update_cpu(watchers=200, updates=100),
@@ -221,6 +239,7 @@ def main() -> None:
         row(label, *(statistics.median(samples[key, name]) * SCALES[unit] for name in names), unit, goal)
         for key, (label, unit, goal) in GOALS.items()
     ]
+    skeleton_rows({"A round trip": least_round_trips()})
     sys.exit(not all(met))
 
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from benchmarks import streaming
+from benchmarks import store, streaming
 
 
 @pytest.mark.parametrize(("goal_ms", "status"), [(-1, 1), (math.inf, 0)])
@@ -14,3 +14,9 @@ def test_streaming_reports_a_miss_in_its_exit_status(monkeypatch, capsys, goal_m
         monkeypatch.setattr(streaming, name, value)
     assert streaming.main() == status
     assert capsys.readouterr().out.count("**missed**") == status
+
+
+def test_the_floor_the_skeleton_and_the_server_all_answer_stored_changes(monkeypatch):
+    monkeypatch.setattr(store, "SECONDS", 0.05)
+    monkeypatch.setattr(store, "ROUNDS", 1)
+    assert [figures.rate > 0 for figures in store.on_sqlite(clients=3)] == [True] * 3  # each answer is checked
