@@ -6,7 +6,6 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from . import _changes, _restore, _room, _scan
@@ -21,6 +20,7 @@ _PAGE_FILES = 5000
 _PAGE_BYTES = 2**20
 _MAX_DIFF_BYTES = 12 * 2**20  # with a full page before it, it still fits a frame
 _LONGEST_PULSE = 2 * 10**9  # nanoseconds
+_FOR_OTHER_STEPS = 0.1  # seconds that a job may spend on ending them
 _LISTED = 100  # paths in a summary
 
 
@@ -56,26 +56,38 @@ class Jobs:
 
     def end(self, step: str, since: float = math.inf) -> None:
         """Take the checkpoint after a step, unless it has one. The step has been over `since` this monotonic time."""
-        store, found = self._store, self._step(step)
+        found = self._step(step)
         if found.before is None or found.after is not None:
             return
         after = self._take(paths := json.loads(found.paths or "[]"), since)
         # If the step made a stored file ignored, store it once more, or a change to it in this step would be missed.
         if after != found.before and (ignored := list(self._newly_ignored(found.before, after))):
             after = self._take([*paths, *ignored])
-        update = "UPDATE steps SET after = ?, ended = ? WHERE session = ? AND id = ?"
-        store.execute(update, after, time.time_ns(), self._session, step)
+        self._store_end(step, after)
         self._keep_within_bound()
 
     def end_together(self, step: str, since: float, others: list[tuple[str, str, float]]) -> list[bool]:
-        """As `end`, and then for each other session, step and time. Returns which of the others it could end."""
+        """As `end`, and then for each other session, step and time that the same checkpoint serves. Returns which."""
         self.end(step, since)
-        done = [False] * len(others)
-        for index, (session, other, other_since) in enumerate(others):
-            with suppress(Missing):  # its own job will report that
-                Jobs(self._store, self._root, session, self._limits).end(other, other_since)
-                done[index] = True
-        return done
+        deadline = time.monotonic() + _FOR_OTHER_STEPS
+        return [
+            time.monotonic() < deadline
+            and Jobs(self._store, self._root, session, self._limits)._end_with_latest(other, other_since)
+            for session, other, other_since in others
+        ]
+
+    def _end_with_latest(self, step: str, since: float) -> bool:
+        if (found := self._find(step)) is None or found.before is None or found.after is not None:
+            return False
+        after = self._latest(self._with_written(json.loads(found.paths or "[]")), since)
+        if after is None or any(self._newly_ignored(found.before, after)):
+            return False
+        self._store_end(step, after)
+        return True
+
+    def _store_end(self, step: str, after: str) -> None:
+        update = "UPDATE steps SET after = ?, ended = ? WHERE session = ? AND id = ?"
+        self._store.execute(update, after, time.time_ns(), self._session, step)
 
     def end_cut_off(self, run: str, pulse: str) -> None:
         """End the step that a dead server left open. That server kept touching the file `pulse` while it lived."""
@@ -199,13 +211,19 @@ class Jobs:
             store.erase()
 
     def _take(self, also: Iterable[str] = (), since: float = math.inf) -> str:
-        """The latest checkpoint will do if it was begun after `since`. So steps that end together share one."""
-        store = self._store
-        written = store.execute("SELECT DISTINCT written FROM steps WHERE written NOTNULL")
-        paths, began = {*also, *(json.loads(path) for (path,) in written)}, time.monotonic()
-        if store.seen is None or store.latest is None or store.latest.began <= since or store.latest.paths != paths:
-            store.latest = Taken(began, paths, _scan.take(store, self._root, self._limits, paths))
-        return store.latest.tree
+        store, paths, began = self._store, self._with_written(also), time.monotonic()
+        if (tree := self._latest(paths, since)) is None:
+            store.latest = Taken(began, paths, tree := _scan.take(store, self._root, self._limits, paths))
+        return tree
+
+    def _latest(self, paths: set[str], since: float) -> str | None:
+        """The latest checkpoint, if it has these paths and was begun after `since`."""
+        latest = None if self._store.seen is None else self._store.latest
+        return latest.tree if latest is not None and latest.began > since and latest.paths == paths else None
+
+    def _with_written(self, paths: Iterable[str]) -> set[str]:
+        written = self._store.execute("SELECT DISTINCT written FROM steps WHERE written NOTNULL")
+        return {*paths, *(json.loads(path) for (path,) in written)}
 
     def _keep_within_bound(self) -> None:
         if self._store.size > self._size:

@@ -226,13 +226,15 @@ def test_steps_that_had_ended_share_a_checkpoint_and_a_later_one_gets_its_own(fo
         assert [len(jobs.changes("run", ["step"], 0, False)["changes"]) for jobs in (first, second, late)] == [0, 0, 1]
 
 
-def test_one_job_ends_other_sessions_steps_and_passes_over_one_that_is_not_stored(folder):
+def test_one_job_ends_the_other_steps_that_its_checkpoint_serves(folder, monkeypatch):
+    monkeypatch.setattr("jackline_checkpoints._jobs._FOR_OTHER_STEPS", 600)
     fill(work := folder / "work", {"a": "1"})
     with closing(Store(str(folder / "checkpoints/store.db"))) as store, store.locked():
-        first, second = (Jobs(store, str(work), name, LIMITS) for name in ("first", "second"))
-        for jobs in (first, second):
-            jobs.begin("step", "run", 1)
+        jobs = {name: Jobs(store, str(work), name, LIMITS) for name in ("first", "second", "writer", "late")}
+        for name, each in jobs.items():
+            each.begin("step", "run", 1, "new/file" if name == "writer" else None)
         fill(work, {"a": "2"})
         now = time.monotonic()
-        assert first.end_together("step", now, [("gone", "step", now), ("second", "step", now)]) == [False, True]
-        assert [len(jobs.changes("run", ["step"], 0, False)["changes"]) for jobs in (first, second)] == [1, 1]
+        others = [(name, "step", now) for name in ("gone", "second", "writer")] + [("late", "step", now + 600)]
+        assert jobs["first"].end_together("step", now, others) == [False, True, False, False]
+        assert len(jobs["second"].changes("run", ["step"], 0, False)["changes"]) == 1

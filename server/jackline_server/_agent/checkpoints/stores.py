@@ -86,7 +86,7 @@ class Checkpoints:
     async def end(self, root: Path, session_folder: Path, step: str) -> None:
         """Take the checkpoint after a step. Raises `CheckpointError`.
 
-        The job also ends the steps that wait behind it, so that a crowd of them cannot hold up a workspace's next step.
+        The job also ends waiting steps that can share it, so that a crowd of them does not hold up the next step.
         """
         waiting, wait, since = self._ending.setdefault(root, {}), trio.CancelScope(), time.monotonic()
         waiting[wait] = _EndedStep(session_folder.name, step, since)
