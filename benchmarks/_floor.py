@@ -85,11 +85,18 @@ class Floor:
         self._arrived.set()
 
     def answer(self, change: Change) -> None:
-        _tell(change.client, {"type": "response", "id": change.key, "ok": True, "result": change.number})
+        self.respond(change.client, change.key, change.number)
 
-    def decode(self, frame: bytes) -> tuple[str, str]:
+    def respond(self, client: socket.socket, request_id: str, result: object) -> None:
+        _tell(client, {"type": "response", "id": request_id, "ok": True, "result": result})
+
+    def pass_on(self, client: socket.socket, sequence: int, token: str) -> None:
+        update = {"type": "state", "member": "state", "sequence": sequence, "ops": [["a", ["partial", "text"], token]]}
+        _tell(client, {"type": "service_update", "subscriptionId": "s", "update": update})
+
+    def decode(self, data: bytes) -> tuple[str, str]:
         """The request's id and the member that it calls."""
-        request = cbor2.loads(frame[4:])
+        request = cbor2.loads(data[4:])
         return request["id"], request["call"]["member"]
 
     async def model_stream(self) -> AsyncIterator[bytes]:
@@ -121,7 +128,7 @@ class Floor:
                     continue
                 case "prompt":
                     nursery.start_soon(self._pass_tokens_on, client)
-            _tell(client, {"type": "response", "id": key, "ok": True, "result": {"sessionId": session}})
+            self.respond(client, key, {"sessionId": session})
 
     async def _keep_storing(self) -> None:
         while True:
@@ -135,9 +142,7 @@ class Floor:
         sequences = itertools.count(1)
         async for data in self.model_stream():
             for event in _EVENT.findall(data):
-                ops = [["a", ["partial", "text"], msgspec.json.decode(event)["choices"][0]["delta"]["content"]]]
-                update = {"type": "state", "member": "state", "sequence": next(sequences), "ops": ops}
-                _tell(client, {"type": "service_update", "subscriptionId": "s", "update": update})
+                self.pass_on(client, next(sequences), msgspec.json.decode(event)["choices"][0]["delta"]["content"])
 
 
 if __name__ == "__main__":

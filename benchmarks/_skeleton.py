@@ -1,11 +1,12 @@
-"""The skeleton: the floor, with four parts that Jackline cannot do without.
+"""The skeleton: the floor, with four parts of Jackline that its promises and its design require.
 
-They are the strict decoder that the wire demands, the store's tables, a task for each change so that a method can wait
-and be cancelled, and an HTTP library. As in the floor, there is no routing, permission, order, session, replicated
-state or draft. So the skeleton costs what Jackline would cost if all of those were free.
+They are the wire's strict codec, the store's tables and statements, a task for each change so that a method can wait
+and be cancelled, and the HTTP library. As in the floor, there is no routing, permission, order, session, replicated
+state or draft. So the skeleton costs about what Jackline would cost if all of those were free.
 Usage: python -m benchmarks._skeleton SOCKET MODEL_PORT
 """
 
+import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager
@@ -15,6 +16,8 @@ import httpx2
 import trio
 
 from jackline_protocol import ClientMessageDecoder
+from jackline_protocol._codec import append_update, encode_payload, result_frame, update_head
+from jackline_protocol._frames import frame
 from jackline_protocol._receipts import parse_receipt_id
 from jackline_server._agent.models import sockets
 from jackline_server._agent.models.rounds import Rounds
@@ -25,6 +28,8 @@ from jackline_server._store.receipts import Receipt, Ticket
 from jackline_server._store.writes import AddSession, Commit, Transaction
 
 from ._floor import Change, Floor, Running, floor_server
+
+_UPDATE_HEAD = update_head("s")
 
 
 def skeleton_server(model_port: int = 0) -> AbstractContextManager[Running]:
@@ -77,8 +82,14 @@ class Skeleton(Floor):
         if isinstance(outcome, Exception):
             raise outcome
 
-    def decode(self, frame: bytes) -> tuple[str, str]:
-        [request] = self._decoder.push(frame)
+    def respond(self, client: socket.socket, request_id: str, result: object) -> None:
+        client.send(result_frame(request_id, encode_payload(result)))
+
+    def pass_on(self, client: socket.socket, sequence: int, token: str) -> None:
+        client.send(frame(_UPDATE_HEAD + append_update("state", sequence, ("partial", "text"), token)))
+
+    def decode(self, data: bytes) -> tuple[str, str]:
+        [request] = self._decoder.push(data)
         return request.id, request.call["member"]
 
     async def model_stream(self) -> AsyncIterator[bytes]:
