@@ -1,4 +1,4 @@
-// A `useChat` page on Jackline's bridge. docs/bridge.md says how to run it.
+// A `useChat` page on Jackline's bridge. docs/integrations.md says how to run it.
 import { Chat, useChat } from "@ai-sdk/react";
 import {
   DefaultChatTransport,

@@ -96,4 +96,4 @@ def test_a_run_that_skips_every_case_is_status_2():
 
 
 def test_help_names_the_page_on_adapters():
-    assert "docs/conformance.md" in conformance("client", "--help").stdout
+    assert "docs/protocol.md" in conformance("client", "--help").stdout

@@ -17,8 +17,8 @@ def test_each_case_has_its_own_id_and_demands_no_more_than_its_rule():
 
 
 def test_the_manual_lists_the_rules_that_have_no_case():
-    section = (DOCS / "conformance.md").read_text(encoding="utf-8").partition("## Rules with no case")[2]
+    section = (DOCS / "protocol.md").read_text(encoding="utf-8").partition("## Rules with no case")[2]
     listed = re.findall(r"\b\d+\.\d+\b", section.partition("\n## ")[0])
     covered = {case.rule for case in CASES}
     uncovered = [rule for rule in RULES if rule not in covered]
-    assert listed == uncovered, f"docs/conformance.md should list: {', '.join(uncovered)}"
+    assert listed == uncovered, f"docs/protocol.md should list: {', '.join(uncovered)}"

@@ -68,7 +68,7 @@ def test_each_trial_has_a_new_order_service():
 
 
 def test_the_manuals_task_passes_even_as_windows_saves_it(task):
-    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/eval.md").read_text(), re.S)[1]
+    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.S)[1]
     assert problems(task(text.replace("\n", "\r\n"), "utf-16")) == []
 
 

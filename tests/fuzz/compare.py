@@ -56,7 +56,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     if not (shutil.which("node") and (installed_peer() / "node_modules").is_dir()):
-        sys.exit("This needs Node and the Pi peer: see docs/verification.md.")
+        sys.exit("This needs Node and the Pi peer: see docs/guarantees.md.")
     verdicts, differences = Counter(), 0
     for verdict, difference in compare(installed_peer(), options.frames, options.seed):
         verdicts[verdict] += 1

@@ -22,7 +22,7 @@ from tests.transports.helpers import ANSWER, becomes, try_to_connect
 from tests.web.browser import CHROMIUM, chromium
 from tests.web.console import press, say
 
-MANUAL = (Path(__file__).parents[2] / "docs/remote.md").read_text().split("## Behind a proxy")[1]
+MANUAL = (Path(__file__).parents[2] / "docs/security.md").read_text().split("## Behind a proxy")[1]
 NGINX = shutil.which("nginx", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
 IDLE_SECONDS = 2
 

@@ -73,7 +73,7 @@ def server(url: str, spawn: str | None, **options: Any) -> None:
 def client(adapter: tuple[str, ...], **options: Any) -> None:
     """Test the client whose adapter COMMAND starts. Quote the command, or put it after --.
 
-    docs/conformance.md says how to write an adapter.
+    docs/protocol.md says how to write an adapter.
 
     \b
     Example:
