@@ -1,5 +1,6 @@
 """Paging long results, through real sessions."""
 
+import glob
 import re
 
 import pytest
@@ -9,6 +10,11 @@ from tests.support.mock_model import MockModel, answer, call
 from tests.tools.bench import until
 
 from .helpers import agent, calling, entries, finish, refusal
+
+
+def outputs(folder):
+    """How many there are. Unlike `Path.glob`, this bears a folder that the server deletes meanwhile."""
+    return len(glob.glob("**/output/*.txt", root_dir=folder, recursive=True))
 
 
 async def result_of(session, model, tool, **arguments):
@@ -58,20 +64,17 @@ async def test_a_refused_fork_leaves_no_files(folder):
     async with agent(folder, [calling("bash", command="seq 20000"), {"text": "Done"}]) as session:
         await finish(session)
         await refusal(session.fork("s"))
-        assert len(list(folder.glob("**/output/*.txt"))) == 1
+        assert outputs(folder) == 1
 
 
 async def test_the_files_of_a_fork_that_fails_at_its_commit_go_at_the_next_start(folder, monkeypatch):
     def expired(*_):
         raise SessionGone("the session was removed")
 
-    def outputs():
-        return len(list(folder.glob("**/output/*.txt")))
-
     async with agent(folder, [calling("bash", command="seq 20000"), {"text": "Done"}]) as session:
         await finish(session)
         monkeypatch.setattr(staging, "claim", expired)
         await refusal(session.fork())
-        assert outputs() == 2
+        assert outputs(folder) == 2
     async with agent(folder):
-        await until(lambda: outputs() == 1)
+        await until(lambda: outputs(folder) == 1)
