@@ -20,7 +20,7 @@ _PAGE_FILES = 5000
 _PAGE_BYTES = 2**20
 _MAX_DIFF_BYTES = 12 * 2**20  # with a full page before it, it still fits a frame
 _LONGEST_PULSE = 2 * 10**9  # nanoseconds
-_FOR_OTHER_STEPS = 0.1  # seconds that a job may spend on ending them
+_FOR_OTHER_STEPS = 0.1  # seconds that one job may spend on ending other sessions' steps
 _LISTED = 100  # paths in a summary
 
 
@@ -67,7 +67,10 @@ class Jobs:
         self._keep_within_bound()
 
     def end_together(self, step: str, since: float, others: list[tuple[str, str, float]]) -> list[bool]:
-        """As `end`, and then for each other session, step and time that the same checkpoint serves. Returns which."""
+        """End a step, and each of `others` that needs no new scan. Returns whether each of those was ended.
+
+        Each of `others` is a session, its step, and the monotonic time since which that step has been over.
+        """
         self.end(step, since)
         deadline = time.monotonic() + _FOR_OTHER_STEPS
         return [

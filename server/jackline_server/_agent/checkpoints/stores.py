@@ -20,7 +20,7 @@ from .workers import CheckpointError, Workers
 
 _SECONDS = {"undo": 3600, "copy_out": 600}  # that a job may take
 _SECONDS_FOR_OTHERS = 120
-_ENDED_TOGETHER = 64  # steps
+_ENDED_TOGETHER = 64  # the most waiting steps that one job is asked to end
 _PAUSE = 50  # a workspace that was too large or slow is left alone for so many times as long as the attempt took
 _WORKSPACES_IN_BOUND = 8  # a workspace's share of the bound must hold it twice: before and after a step
 

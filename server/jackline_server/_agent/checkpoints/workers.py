@@ -38,7 +38,7 @@ class _Worker(Struct, eq=False):
     async def ask(self, job: dict[str, Any]) -> dict[str, Any]:
         jobs, answers = cast(trio.lowlevel.FdStream, self.process.stdin), self.process.stdout
         assert answers is not None
-        text = json.dumps(job, default=operator.call)  # msgspec refuses a name that is not UTF-8
+        text = json.dumps(job, default=operator.call)  # not msgspec, which refuses file names that are not UTF-8
         line, deadline = bytearray(), time.monotonic() + job["seconds"]
         try:
             await jobs.send_all(text.encode() + b"\n")

@@ -17,7 +17,9 @@ GRACE = 2.0
 _KILL_PATIENCE = 2.0  # a process stuck in the kernel must not hold up its caller
 _BLIND_PATIENCE = 10.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2
-_TURNS_APART = 6  # of the event loop: about as many as a client's call takes, which so waits for one caller at most
+# Turns of the event loop between two callers' returns. A client's call takes about as many, so it is delayed by the
+# clean-up of about one ended command.
+_TURNS_APART = 6
 
 Marks = Set[str] | Callable[[str], bool]
 
