@@ -9,6 +9,7 @@ import pytest
 import trio
 
 import jackline
+from jackline_server import Verification, tool
 from jackline_testing import Relay
 from tests.cli.user import STALLS, call, finish, read_until
 from tests.support.servers import ServerProcess, running_server
@@ -106,3 +107,31 @@ def test_C3_a_verdict_lets_the_run_go_on(user, folder):
         assert "s done|not-done|go-on" in result.stderr
         assert user.run("answer", "--server", server.url, "s", "go-on").stdout == "Thanks.\n"
     assert (server.work / "log").read_text() == "x\n"
+
+
+async def test_answer_waits_while_a_restarted_server_examines_the_call_that_was_cut_off(user, folder):
+    called, examined = trio.Event(), trio.Event()
+
+    async def cannot_tell() -> Verification:
+        await examined.wait()
+        return Verification(source="the ledger", answer="It is closed.", confirmed=None)
+
+    @tool(verify=cannot_tell)
+    async def pay() -> str:
+        """Pay the bill."""
+        called.set()
+        await trio.sleep_forever()
+
+    serving = partial(running_server, folder, [call("pay"), {"text": "Thanks."}], tools=[pay], approve="all")
+    async with serving() as server:
+        answer = ("answer", "--server", server.url, "s", "done")
+        await in_thread(user.run, "ask", "--server", server.url, "--session", "s", "--detach", "Go")
+        await called.wait()
+        assert "nothing in that session waits" in (await in_thread(partial(user.run, *answer, status=1))).stderr
+    async with serving():
+        hasty = await in_thread(partial(user.run, *answer, "--reconnect-timeout", 2, status=1))
+        assert "no question about the call of pay came in 2 s" in hasty.stderr
+        patient = user.start(*answer)
+        await in_thread(read_until, patient.stderr, "what became of a call of pay")
+        examined.set()
+        assert (await in_thread(finish, patient)).stdout == "Thanks.\n"

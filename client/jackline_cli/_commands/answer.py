@@ -1,13 +1,16 @@
+import anyio
 import click
 
 import jackline
 from jackline_journal import entries as e
-from jackline_journal._reading import read_questions
+from jackline_journal._reading import read_entries, read_questions
+from jackline_journal._transcript import TranscriptState
 
 from .._connecting import NAME, server_option, talk, timeout_option
 from .._display.questions import DECISIONS, Decision, Terminal, decisions_for
 from .._exits import Exit, Failure
 from .._follow import Follower
+from .._terminal import note
 
 
 class _Decisions(click.Choice[str]):
@@ -61,6 +64,7 @@ def command(
     async def answer(client: jackline.Client) -> Exit:
         session = await client.session(session_id)
         async with await session.transcript() as transcript:
+            await _wait_out_recovery(transcript, timeout)
             question = _choose(read_questions(transcript.value), question_id, decision)
         start = (await session.history(run_id=question.run_id, after=0, limit=1, whole=True)).entries[0]
         typed = start.get("outputSchema") is not None
@@ -76,6 +80,32 @@ def command(
         return await follower.follow(send, after_question=question.question_id)
 
     talk(server, answer, timeout)
+
+
+async def _wait_out_recovery(transcript: jackline.Subscription, timeout: float) -> None:
+    """A restarted server asks for a verdict only after it has examined the call, and this command may come sooner."""
+    if (tool := _cut_off_tool(transcript.value)) is None:
+        return
+    note(f"Waiting for the server to find out what became of a call of {tool}.")
+    with anyio.move_on_after(timeout) as patience:
+        async for state in transcript:
+            if _cut_off_tool(state) is None:
+                break
+    if patience.cancelled_caught:
+        raise Failure(f"no question about the call of {tool} came in {timeout:g} s. Try again later.")
+
+
+def _cut_off_tool(state: TranscriptState) -> str | None:
+    """The tool of a call that an earlier server started, and that has neither a result nor a question yet."""
+    if state["status"] != "running" or state["run"] is None or state["tools"]:
+        return None
+    unfinished: dict[str, str] = {}
+    for entry in read_entries(state["entries"]):
+        if isinstance(entry, e.ToolStart) and entry.run_id == state["run"]["runId"]:
+            unfinished[entry.call_id] = entry.tool
+        elif isinstance(entry, e.ToolEnd):
+            unfinished.pop(entry.call_id, None)
+    return next(iter(unfinished.values()), None)
 
 
 def _choose(waiting: list[e.Question], question_id: str | None, decision: str | None) -> e.Question:
