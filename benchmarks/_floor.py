@@ -56,6 +56,10 @@ def _tell(client: socket.socket, message: dict[str, Any]) -> None:
     client.send(len(body).to_bytes(4) + body)
 
 
+def session_of(client: socket.socket) -> str:
+    return f"session-{client.fileno()}"
+
+
 async def _read(source: socket.socket) -> bytes:
     await trio.lowlevel.wait_readable(source)
     return source.recv(65536)
@@ -74,6 +78,9 @@ class Floor:
             "CREATE TABLE receipts (key TEXT PRIMARY KEY, digest BLOB, result INTEGER) WITHOUT ROWID;"
             "CREATE TABLE entries (session TEXT, id INTEGER, body TEXT, PRIMARY KEY (session, id));"
         )
+
+    def add_session(self, session: str) -> None:
+        """The floor's sessions need no row."""
 
     def store(self, changes: list[Change]) -> None:
         with self._db:
@@ -117,7 +124,7 @@ class Floor:
 
     async def _converse(self, client: socket.socket, nursery: trio.Nursery) -> None:
         """Its client sends one message at a time."""
-        session, numbers = f"session-{client.fileno()}", itertools.count(1)
+        session, numbers = session_of(client), itertools.count(1)
         await _read(client)
         _tell(client, {"type": "hello", "version": 8, "serverId": _SERVER_ID})
         while data := await _read(client):
@@ -126,6 +133,8 @@ class Floor:
                 case "increment":
                     self.take(Change(client, key, hashlib.sha256(data).digest(), session, next(numbers)))
                     continue
+                case "create":
+                    self.add_session(session)
                 case "prompt":
                     nursery.start_soon(self._pass_tokens_on, client)
             self.respond(client, key, {"sessionId": session})

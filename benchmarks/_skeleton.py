@@ -1,18 +1,21 @@
-"""The skeleton: the floor, with four parts of Jackline that its promises and its design require.
+"""The skeleton: the floor, with five parts of Jackline that its promises and its design require.
 
 They are the wire's strict codec, the store's tables and statements, a task for each change so that a method can wait
-and be cancelled, and the HTTP library. As in the floor, there is no routing, permission, order, session, replicated
-state or draft. So the skeleton costs about what Jackline would cost if all of those were free.
+and be cancelled, the HTTP library, and drafts of streamed text. As in the floor, there is no routing, permission,
+order or replicated state. So the skeleton costs about what Jackline would cost if all of those were free.
 Usage: python -m benchmarks._skeleton SOCKET MODEL_PORT
 """
 
+import itertools
 import socket
 import sys
-from collections.abc import AsyncIterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 
 import httpx2
+import msgspec
 import trio
 
 from jackline_protocol import ClientMessageDecoder
@@ -24,10 +27,10 @@ from jackline_server._agent.models.rounds import Rounds
 from jackline_server._hosting.workers import Workers
 from jackline_server._store import Database
 from jackline_server._store.journal import AppendEntries, EntryRow, SessionRow
-from jackline_server._store.receipts import Receipt, Ticket
+from jackline_server._store.receipts import FINGERPRINT_LENGTH, Receipt, Ticket
 from jackline_server._store.writes import AddSession, Commit, Transaction
 
-from ._floor import Change, Floor, Running, floor_server
+from ._floor import Change, Floor, Running, floor_server, session_of
 
 _UPDATE_HEAD = update_head("s")
 
@@ -41,6 +44,7 @@ class Skeleton(Floor):
         super().__init__(path, model_port)
         self._decoder = ClientMessageDecoder()  # every read is one whole frame, so all connections can share it
         self._waiting: dict[str, trio.lowlevel.Task] = {}
+        self._undrafted: defaultdict[socket.socket, list[str]] = defaultdict(list)
         transport = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=None))
         self._http = httpx2.AsyncClient(transport=transport, timeout=None)
         sockets.use_for_direct_connections(self._http, Rounds())
@@ -48,7 +52,21 @@ class Skeleton(Floor):
     async def serve(self) -> None:
         async with trio.open_nursery() as nursery:
             self._workers = Workers(nursery)
+            nursery.start_soon(self._keep_drafting)
             await super().serve()
+
+    async def _keep_drafting(self) -> None:
+        """Stores all sessions' new text in one transaction a second, which is the cheapest way to keep drafts."""
+        numbers: defaultdict[socket.socket, Iterator[int]] = defaultdict(partial(itertools.count, 1))
+        while True:
+            await trio.sleep(1)
+            drafts = Transaction([])
+            while self._undrafted:
+                client, tokens = self._undrafted.popitem()
+                row = EntryRow(next(numbers[client]), "draft", None, msgspec.json.encode("".join(tokens)).decode())
+                drafts.writes.append(AppendEntries(session_of(client), [row], 0))
+            if drafts.writes:
+                await trio.to_thread.run_sync(self._commit, drafts)
 
     def take(self, change: Change) -> None:
         self._workers.start_soon(partial(self._carry_out, change))
@@ -66,13 +84,14 @@ class Skeleton(Floor):
     def open_store(self) -> None:
         self._database = Database(self.path.with_name("data"))
 
+    def add_session(self, session: str) -> None:
+        self._commit(Transaction([AddSession(SessionRow(session, session, None, 0, 0, 0, self._database.epoch), [])]))
+
     def store(self, changes: list[Change]) -> None:
         epoch, receipts, appends = self._database.epoch, [], []
         for _, request_id, digest, session, number in changes:
-            if number == 1:
-                self._commit(Transaction([AddSession(SessionRow(session, session, None, 0, 0, 0, epoch), [])]))
             attempt, key = parse_receipt_id(request_id)
-            receipt = Receipt(attempt, digest.hex()[:18], "committed", b"\x01", session, epoch)
+            receipt = Receipt(attempt, digest.hex()[:FINGERPRINT_LENGTH], "committed", b"\x01", session, epoch)
             receipts.append((Ticket("local", key, attempt), receipt))
             appends.append(AppendEntries(session, [EntryRow(number, "probe.increment", None, "{}")], 0))
         self._commit(Transaction(appends, receipts))
@@ -86,6 +105,7 @@ class Skeleton(Floor):
         client.send(result_frame(request_id, encode_payload(result)))
 
     def pass_on(self, client: socket.socket, sequence: int, token: str) -> None:
+        self._undrafted[client].append(token)
         client.send(frame(_UPDATE_HEAD + append_update("state", sequence, ("partial", "text"), token)))
 
     def decode(self, data: bytes) -> tuple[str, str]:

@@ -117,6 +117,7 @@ def main() -> int:
     for clients, (*_, ours) in figures.items():
         goal = 1 if clients > 1 else None  # only shared syncs can outrun the loop
         met.append(row(f"Stored changes, {who(clients)}", bare, ours.rate, "a second", goal, more_is_better=True))
+    row("The skeleton's changes, 100 clients", bare, figures[100][1].rate, "a second", more_is_better=True)
     if find_programs() is not None:
         with Postgres(durable=True) as postgres, our_server("--database", postgres.new_database()) as node:
             for clients in GOALS:

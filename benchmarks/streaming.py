@@ -104,8 +104,9 @@ def main() -> int:
     cheap = over_the_floor(f"{SESSIONS} sessions: server CPU for a token", floor.cpu, ours.cpu, GOAL_OVER_FLOOR)
     row(f"{SESSIONS} sessions: median delay", None, ours.median, "ms")
     row(f"{SESSIONS} sessions: delay, 99th percentile", None, ours.slow, "ms")
-    [more] = medians(2 * SESSIONS, jackline)
+    fuller_skeleton, more = medians(2 * SESSIONS, skeleton_server, jackline)
     prompt = row(f"{2 * SESSIONS} sessions: delay, 99th percentile", None, more.slow, "ms", GOAL_MS)
+    row("The same for the skeleton", None, fuller_skeleton.slow, "ms")
     held = 2 * SESSIONS if prompt else SESSIONS if ours.slow <= GOAL_MS else 0
     while held < MOST and measure(jackline, held + STEP).slow <= GOAL_MS:
         held += STEP
