@@ -126,6 +126,20 @@ async def test_the_function_goes_on_through_a_restart_and_is_delivered_once(fold
         nursery.cancel_scope.cancel()
 
 
+async def test_a_clients_call_is_still_shown_as_running_after_a_restart(folder):
+    bank = Bank()
+    async with shop(folder, [bank.refund]) as session:
+        await session.prompt("Go")
+        running = (await until(session, lambda state: state["status"] == "waiting"))["tools"]
+    async with running_server(folder, REFUNDING, approve="all") as server, jackline.connect(server.url) as client:
+        session = await client.session("s")
+        async with await session.transcript() as transcript:
+            assert transcript.value["tools"] == running and [each["tool"] for each in running] == ["refund"]
+        bank.may_return.set()
+        async with jackline.connect(server.url, tools=[bank.refund]):
+            assert (await until(session, lambda state: state["status"] == "idle"))["tools"] == []
+
+
 async def test_when_the_client_dies_the_effect_is_unknown_and_a_person_is_asked(folder):
     bank, next_one = Bank(), Bank()
     async with shop(folder, [bank.refund], **SHORT_LEASE) as session:

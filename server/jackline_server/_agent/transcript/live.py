@@ -55,10 +55,8 @@ class Live:
     def ops_for(self, entry: e.AgentEntry) -> list[Op]:
         """What a stored entry changes here, so that it goes out in the same update."""
         match entry:
-            case e.ToolStart() if entry.call_id not in self._tools:
-                self._tools[entry.call_id] = 0
-                tool: RunningTool = {"callId": entry.call_id, "tool": entry.tool, "output": ""}
-                return [("s", ["tools", len(self._tools) - 1], tool)]
+            case e.ToolStart():
+                return self.ops_for_running(entry.call_id, entry.tool)
             case e.ToolEnd() if entry.call_id in self._tools:
                 index = list(self._tools).index(entry.call_id)
                 del self._tools[entry.call_id]
@@ -69,6 +67,13 @@ class Live:
             case e.Assistant() | e.FailedAttempt():
                 return self._hide_partial()
         return []
+
+    def ops_for_running(self, call_id: str, name: str) -> list[Op]:
+        if call_id in self._tools:
+            return []
+        self._tools[call_id] = 0
+        tool: RunningTool = {"callId": call_id, "tool": name, "output": ""}
+        return [("s", ["tools", len(self._tools) - 1], tool)]
 
     def _hide_partial(self) -> list[Op]:
         was_shown, self._shown = self._shown, False

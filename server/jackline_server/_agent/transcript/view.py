@@ -45,6 +45,9 @@ class TranscriptView:
         before = entries[-1]["id"] if more else None
         self._state.set([], {"entries": [], "before": before, "lastEntry": 0, "partial": None, "tools": []})
         self._state.apply(self._entry_ops(entries[::-1]) + self._summary_ops(agent, settings, window))
+        for call in agent.run.calls if agent.run is not None else ():
+            if call.offer is not None:  # a client's call goes on while the session is out of memory
+                self._state.apply(self.live.ops_for_running(call.request.id, call.request.name))
 
     def show(
         self,
