@@ -1,6 +1,7 @@
 """A server takes up a renewed certificate. Each certificate here has its own authority, which tells them apart."""
 
 import shutil
+import subprocess
 
 import pytest
 import trio
@@ -8,7 +9,7 @@ import trio
 from jackline_protocol._services import MANAGEMENT
 from tests.network.links import open_link
 from tests.support.network import make_certificate, make_token
-from tests.support.servers import running_server
+from tests.support.servers import ServerProcess, running_server
 
 FILES = ("cert.pem", "key.pem")
 
@@ -78,6 +79,12 @@ async def test_the_next_connection_gets_the_new_certificate_and_an_open_one_stay
             install(new := issue(folder / "new"), live)
             assert await shows(server, new) and not await shows(server, old)
             assert (await wire.call(MANAGEMENT, "create", {"id": "s"}))["sessionId"] == "s"
+
+
+def test_a_certificate_without_its_key_is_refused_with_the_cause(folder):
+    flags = ("--listen", "tls://127.0.0.1:0", "--tls-cert", issue(folder / "pair") / "cert.pem")
+    refused = subprocess.run(ServerProcess(folder, *flags).command, capture_output=True, text=True, timeout=90)
+    assert refused.returncode and "without --tls-key the certificate's file must hold the key" in refused.stderr
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,8 @@ def _load_own(certificate: str, key: str | None) -> "SSLContext":
         # OpenSSL gives the second reason for a key of another type than the certificate's.
         mismatch = error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED")
         why = "the key is not that certificate's" if mismatch else "--tls-cert and --tls-key must be in PEM, as UTF-8"
+        if key is None and not mismatch:
+            why += ", and without --tls-key the certificate's file must hold the key too"
         raise ListenError(f"cannot use {files} as a certificate and its key: {why}") from None
     except OSError as error:
         raise ListenError(f"cannot read {files}: {error.strerror}") from None
