@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import anyio
 import msgspec
@@ -88,7 +88,7 @@ class Follower:
                         partial(self._print_events, run, after_question),
                         partial(self._attend, run, transcript),
                         partial(self._abort_on_interrupt, run),
-                        self._watch_link,
+                        self.watch_link,
                     )
                 except BrokenPipeError:
                     if self.unattended:  # or its next question would wait for ever
@@ -243,7 +243,8 @@ class Follower:
         await anyio.sleep_forever()
         return Exit.ABORTED
 
-    async def _watch_link(self) -> Exit:
+    async def watch_link(self) -> NoReturn:
+        """Raises `Failure` once the server has been gone for too long."""
         with anyio.CancelScope() as patience:
             async for link in self.session.connection:
                 if link.status == "reconnecting" and patience.deadline == math.inf:

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+from contextlib import asynccontextmanager
 from functools import partial
 
 import pytest
@@ -109,14 +110,16 @@ def test_C3_a_verdict_lets_the_run_go_on(user, folder):
     assert (server.work / "log").read_text() == "x\n"
 
 
-async def test_answer_waits_while_a_restarted_server_examines_the_call_that_was_cut_off(user, folder):
+@asynccontextmanager
+async def payment_cut_off(user, folder, *, confirmed):
+    """Yields a server that took over from a crashed one, and the event that ends its look at the cut-off call."""
     called, examined = trio.Event(), trio.Event()
 
-    async def cannot_tell() -> Verification:
+    async def look_in_ledger() -> Verification:
         await examined.wait()
-        return Verification(source="the ledger", answer="It is closed.", confirmed=None)
+        return Verification(source="the ledger", answer="It was read.", confirmed=confirmed)
 
-    @tool(verify=cannot_tell)
+    @tool(verify=look_in_ledger)
     async def pay() -> str:
         """Pay the bill."""
         called.set()
@@ -124,14 +127,40 @@ async def test_answer_waits_while_a_restarted_server_examines_the_call_that_was_
 
     serving = partial(running_server, folder, [call("pay"), {"text": "Thanks."}], tools=[pay], approve="all")
     async with serving() as server:
-        answer = ("answer", "--server", server.url, "s", "done")
         await in_thread(user.run, "ask", "--server", server.url, "--session", "s", "--detach", "Go")
         await called.wait()
-        assert "nothing in that session waits" in (await in_thread(partial(user.run, *answer, status=1))).stderr
-    async with serving():
-        hasty = await in_thread(partial(user.run, *answer, "--reconnect-timeout", 2, status=1))
-        assert "no question about the call of pay came in 2 s" in hasty.stderr
-        patient = user.start(*answer)
-        await in_thread(read_until, patient.stderr, "what became of a call of pay")
+        await finds_nothing_waiting(user, server)
+    async with serving() as server:
+        yield server, examined
+
+
+async def finds_nothing_waiting(user, server, *args):
+    refused = await in_thread(partial(user.run, "answer", "--server", server.url, "s", *args, status=1))
+    assert refused.stderr == "Error: nothing in that session waits for an answer.\n"
+
+
+async def waiting_answer(user, server, *args):
+    answer = user.start("answer", "--server", server.url, "s", *args)
+    await in_thread(read_until, answer.stderr, "what became of a call of pay")
+    return answer
+
+
+async def test_a_verdict_waits_while_a_restarted_server_examines_the_call_but_an_approval_does_not(user, folder):
+    async with payment_cut_off(user, folder, confirmed=None) as (server, examined):
+        await finds_nothing_waiting(user, server, "allow")
+        answer = await waiting_answer(user, server, "done")
         examined.set()
-        assert (await in_thread(finish, patient)).stdout == "Thanks.\n"
+        assert (await in_thread(finish, answer)).stdout == "Thanks.\n"
+
+
+async def test_a_waiting_answer_is_told_that_the_server_settled_the_call(user, folder):
+    async with payment_cut_off(user, folder, confirmed=True) as (server, examined):
+        answer = await waiting_answer(user, server)
+        examined.set()
+        assert "needs no verdict" in (await in_thread(finish, answer, 1)).stderr
+
+
+async def test_a_waiting_answer_gives_up_on_a_server_that_has_gone_again(user, folder):
+    async with payment_cut_off(user, folder, confirmed=None) as (server, _):
+        answer = await waiting_answer(user, server, "--reconnect-timeout", 2)
+    assert "has been gone for 2 s" in (await in_thread(finish, answer, 5)).stderr

@@ -1,4 +1,6 @@
-import anyio
+from dataclasses import replace
+from functools import partial
+
 import click
 
 import jackline
@@ -9,7 +11,7 @@ from jackline_journal._transcript import TranscriptState
 from .._connecting import NAME, server_option, talk, timeout_option
 from .._display.questions import DECISIONS, Decision, Terminal, decisions_for
 from .._exits import Exit, Failure
-from .._follow import Follower
+from .._follow import Follower, first_of
 from .._terminal import note
 
 
@@ -63,12 +65,14 @@ def command(
 
     async def answer(client: jackline.Client) -> Exit:
         session = await client.session(session_id)
+        follower = Follower(client, session, server, Terminal.find(), as_json, timeout)
         async with await session.transcript() as transcript:
-            await _wait_out_recovery(transcript, timeout)
+            # Never wait with an approval or a reply in hand, which would go to a question that nobody has seen.
+            if question_id is None and decision in (None, *DECISIONS["verdict"]):
+                await first_of(partial(_wait_out_recovery, transcript), follower.watch_link)
             question = _choose(read_questions(transcript.value), question_id, decision)
         start = (await session.history(run_id=question.run_id, after=0, limit=1, whole=True)).entries[0]
-        typed = start.get("outputSchema") is not None
-        follower = Follower(client, session, server, Terminal.find(), as_json, timeout, typed=typed)
+        follower = replace(follower, typed=start.get("outputSchema") is not None)
 
         async def send() -> jackline.Run:
             if decision is not None:
@@ -82,17 +86,16 @@ def command(
     talk(server, answer, timeout)
 
 
-async def _wait_out_recovery(transcript: jackline.Subscription, timeout: float) -> None:
+async def _wait_out_recovery(transcript: jackline.Subscription) -> None:
     """A restarted server asks for a verdict only after it has examined the call, and this command may come sooner."""
     if (tool := _cut_off_tool(transcript.value)) is None:
         return
     note(f"Waiting for the server to find out what became of a call of {tool}.")
-    with anyio.move_on_after(timeout) as patience:
-        async for state in transcript:
-            if _cut_off_tool(state) is None:
-                break
-    if patience.cancelled_caught:
-        raise Failure(f"no question about the call of {tool} came in {timeout:g} s. Try again later.")
+    async for state in transcript:
+        if _cut_off_tool(state) is None:
+            if not state["questions"]:
+                raise Failure(f"the call of {tool} was settled meanwhile, so it needs no verdict.")
+            return
 
 
 def _cut_off_tool(state: TranscriptState) -> str | None:
