@@ -3,9 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 import jackline
+from jackline_journal._transcript import TranscriptState
 from jackline_protocol._services import AGENT
 
-NO_CHANGES = "No run of this session has changed a file."
+_NO_CHANGES = "No run of this session has changed a file."
+_UNFINISHED = "A run is under way. What its current step changes can be shown or undone only after that step has ended."
+
+
+async def state_of(session: jackline.Session) -> TranscriptState:
+    async with await session.transcript() as transcript:
+        return transcript.value
 
 
 async def chosen_run(session: jackline.Session, run_id: str | None) -> jackline.Run | None:
@@ -14,6 +21,17 @@ async def chosen_run(session: jackline.Session, run_id: str | None) -> jackline.
         session._handles.calls.context.require_tool_service("changes and undo")
         run_id = (await session.call(AGENT, "changes", {"diffs": False}, change=False))["runId"]
     return None if run_id is None else session.run(run_id)
+
+
+def why_no_run(state: TranscriptState) -> str:
+    """What to say when `chosen_run` finds none."""
+    return _NO_CHANGES if state["run"] is None else _UNFINISHED
+
+
+def unfinished_step(state: TranscriptState, run_id: str | None) -> Iterator[str]:
+    """Yields a warning if the changes that were asked for may lack those of a step under way."""
+    if state["run"] is not None and run_id in (None, state["run"]["runId"]):
+        yield _UNFINISHED
 
 
 def not_in_patch(changes: Sequence[jackline.FileChange]) -> Iterator[str]:

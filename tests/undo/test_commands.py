@@ -11,6 +11,7 @@ from tests.cli.user import call
 from .helpers import git
 
 DONE = {"text": "Done."}
+STUCK = call("bash", command="sleep 600")
 SCRIPT = [
     call("bash", command=r"printf 'one\033[2J\n' > a; mkdir empty"),
     DONE,
@@ -42,6 +43,22 @@ def test_diff_and_undo(user):
         assert [change.kind for change in second.undo().changes()] == ["removed"]
         for reader in ("trace", "diagnose", "export", "replay"):
             user.run(reader, *at)
+
+
+def test_diff_and_undo_do_not_pass_over_a_step_under_way_in_silence(user):
+    script = [STUCK, call("write", path="b", content="2"), DONE, STUCK]
+    with ServerThread(script, approve="all") as server, jackline.sync.connect(server.url) as client:
+        session, at = client.create_session("s"), ("s", "--server", server.url)
+        stuck = session.prompt("Go")
+        for told in (user.run("diff", *at).stderr, user.run("undo", *at, status=1).stderr):
+            assert "A run is under way" in told and "No run" not in told
+        stuck.abort()
+        stuck.wait()
+        earlier = session.prompt("Go").wait().run_id
+        session.prompt("Go")
+        shown = user.run("diff", *at)
+        assert "b/b" in shown.stdout and "A run is under way" in shown.stderr
+        assert user.run("diff", *at, "--run", earlier).stderr == ""
 
 
 def test_diff_and_undo_in_chat(user):

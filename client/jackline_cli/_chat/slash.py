@@ -10,7 +10,7 @@ from rich.table import Table
 import jackline
 from jackline_journal._transcript import TranscriptState
 
-from .._changes import NO_CHANGES, chosen_run, not_in_patch
+from .._changes import chosen_run, not_in_patch, unfinished_step, why_no_run
 from .._connecting import command_line
 from .._display.render import quoted, row
 from .live import cost
@@ -86,8 +86,10 @@ class Slash:
                 await self.session.compact(argument or None)
             case "/diff" | "/undo" if (run := await chosen_run(self.session, argument or None)) is not None:
                 await (self._show_changes(run) if name == "/diff" else run.undo())  # an undo's notice names the files
+                for line in unfinished_step(state, argument or None):
+                    self.screen.say(line)
             case "/diff" | "/undo":
-                self.screen.say(NO_CHANGES)
+                self.screen.say(why_no_run(state))
             case "/usage":
                 self.screen.print("", listing(_usage(state)))
             case _:

@@ -4,7 +4,7 @@ import click
 
 import jackline
 
-from .._changes import NO_CHANGES, chosen_run, not_in_patch
+from .._changes import chosen_run, not_in_patch, state_of, unfinished_step, why_no_run
 from .._connecting import NAME, server_option, talk, timeout_option
 from .._exits import Exit
 from .._terminal import note, printable
@@ -24,15 +24,17 @@ def command(session_id: str, server: str | None, run_id: str | None, timeout: fl
     """
 
     async def diff(client: jackline.Client) -> Exit:
-        run = await chosen_run(await client.session(session_id), run_id)
-        if run is None or not (changes := await run.changes()):
-            note(NO_CHANGES if run is None else "That run changed no file.")
+        state = await state_of(session := await client.session(session_id))
+        if (run := await chosen_run(session, run_id)) is None:
+            note(why_no_run(state))
             return Exit.COMPLETE
+        if not (changes := await run.changes()):
+            note("That run changed no file.")
         for change in changes:
             patch = change.diff or ""
             sys.stdout.buffer.write((printable(patch) if sys.stdout.isatty() else patch).encode())
         sys.stdout.buffer.flush()
-        for line in not_in_patch(changes):
+        for line in (*not_in_patch(changes), *unfinished_step(state, run_id)):
             note(line)
         return Exit.COMPLETE
 

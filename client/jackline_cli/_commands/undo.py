@@ -2,7 +2,7 @@ import click
 
 import jackline
 
-from .._changes import NO_CHANGES, chosen_run
+from .._changes import chosen_run, state_of, why_no_run
 from .._connecting import NAME, command_line, server_option, talk, telling_resolutions, timeout_option
 from .._exits import Exit, Failure
 from .._terminal import note, one_line
@@ -27,8 +27,9 @@ def command(session_id: str, server: str | None, run_id: str | None, key: str | 
         raise click.UsageError("--key needs --run, since the last run is another one after an undo")
 
     async def undo(client: jackline.Client) -> Exit:
-        if (run := await chosen_run(await client.session(session_id), run_id)) is None:
-            raise Failure(NO_CHANGES)
+        session = await client.session(session_id)
+        if (run := await chosen_run(session, run_id)) is None:
+            raise Failure(why_no_run(await state_of(session)))
         with telling_resolutions(client, "the undo"):
             done = await run.undo(key=key)
         for change in await done.changes(diffs=False):
