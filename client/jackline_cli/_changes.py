@@ -12,7 +12,8 @@ _UNFINISHED = "A run is under way. What its current step changes can be shown or
 
 async def state_of(session: jackline.Session) -> TranscriptState:
     async with await session.transcript() as transcript:
-        return transcript.value
+        state: TranscriptState = transcript.value
+    return state
 
 
 async def chosen_run(session: jackline.Session, run_id: str | None) -> jackline.Run | None:
