@@ -13,6 +13,7 @@ from tests.support.servers import running_server
 
 from .audit import RELEASED
 from .losses import SYNCS, Recording
+from .trace import History, record, snapshot
 
 needs_strace = pytest.mark.skipif(shutil.which("strace") is None, reason="needs strace")
 
@@ -26,6 +27,21 @@ def test_nothing_that_was_acknowledged_is_lost(folder, seed):
 @needs_strace
 def test_a_missing_sync_is_caught(folder):
     assert any(Recording(folder, 0).faults(100, SYNCS["the store's log"]))
+
+
+@needs_strace
+def test_a_recording_holds_the_copy_of_a_file_that_was_deleted_meanwhile(folder):
+    """A backup can meet the removal of a session in this way."""
+    (disk := folder / "disk").mkdir()
+    (disk / "source").write_text("words")
+    first_state = snapshot(disk)
+    program = """import os, shutil
+opened = os.open("source", os.O_RDONLY)
+os.unlink(os.path.abspath("source"))
+shutil.copyfile(f"/proc/self/fd/{opened}", "copy")"""
+    record([sys.executable, "-c", program], folder / "trace", cwd=disk)
+    history = History(folder / "trace", disk, first_state, folder / "notebook")
+    assert history.disk.now.files() == {"copy": (0o644, b"words")}
 
 
 async def test_a_store_with_an_unfinished_rollback_journal_opens(folder):

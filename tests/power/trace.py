@@ -8,8 +8,10 @@ from pathlib import Path
 
 from .disk import Disk, Name, Node, Resize, SetMode, Write
 
-_CALLS = """open openat write pwrite64 sendfile lseek ftruncate fsync fdatasync mkdir mkdirat rename renameat renameat2
+_CALLS = """open openat write pwrite64 lseek ftruncate fsync fdatasync mkdir mkdirat rename renameat renameat2
     link linkat symlink symlinkat unlink unlinkat rmdir chmod fchmod fchmodat""".split()  # noqa: SIM905
+# A trace does not show the bytes that these copy. They are made to fail, and Python then copies with plain writes.
+_KERNEL_COPIES = "sendfile,copy_file_range"
 _UMASK = 0o022
 _HEX = re.compile(r'[<"]((?:\\x..)*)[>"]')
 _ENDED = re.compile(r"(\w+)\((.*)\) += (\d\S*)$")
@@ -18,7 +20,8 @@ _ENDED = re.compile(r"(\w+)\((.*)\) += (\d\S*)$")
 def record(command, trace, **options):
     """Run a command and all that it starts. Strings are in hex, and each descriptor has its path."""
     calls = ",".join(f"?{call}" for call in _CALLS)  # not every processor has them all
-    flags = ["-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s", str(2**26), "-e", "signal=none", "-e", f"trace={calls}"]
+    flags = ["-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s", str(2**26), "-e", "signal=none"]
+    flags += ["-e", f"trace={calls},{_KERNEL_COPIES}", "-e", f"inject={_KERNEL_COPIES}:error=ENOSYS"]
     subprocess.run(["strace", *flags, "-o", trace, *command], check=True, umask=_UMASK, **options)
 
 
@@ -79,9 +82,6 @@ class History:
                 self._write(node, _bytes(data)[: int(result)])
             case "pwrite64", [file, data, _, offset] if node := self._find(_path(file)):
                 self._change(Write(node, int(offset), _bytes(data)[: int(result)]))
-            case "sendfile", [file, source, offset, _] if node := self._find(_path(file)):
-                start = int(re.search(r"\d+", offset)[0])
-                self._write(node, bytes(self.disk.now[self._find(_path(source))].content[start : start + int(result)]))
             case "lseek", [file, _, _] if writer := self._positions.get(node := self._find(_path(file))):
                 if writer[0] == file and writer[1] is not None:
                     self._positions[node] = file, int(result)
