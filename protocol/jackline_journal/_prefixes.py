@@ -10,8 +10,8 @@ import shlex
 from .entries import Question, ToolCall
 
 _PART = r"""[A-Za-z0-9_@%+=:,./-]|'[^'\0]*'|"[^"$`\\!\0]*" """.strip()
-_WORD = rf"(?:{_PART})(?:{_PART}|[~^])*+"  # as in HEAD~1; at a word's start, ~ is a home folder
-_PLAIN = re.compile(rf"{_WORD}(?:[ \t]++{_WORD})*+")
+_WORD = rf"(?:{_PART})(?:{_PART}|[~^])*"  # as in HEAD~1; at a word's start, ~ is a home folder
+_PLAIN = re.compile(rf"{_WORD}(?:[ \t]+{_WORD})*")
 _MAX_LENGTH = 10_000
 
 

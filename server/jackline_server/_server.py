@@ -97,14 +97,17 @@ class Server:
             resources.callback(_telemetry.sinks.reset, _telemetry.sinks.set(exporters.sinks))
             resources.callback(names.close)  # before the sockets and the store go, when another server may start
             take_id(mode.server_id)
+            failure = None
             try:
                 await mode.serve()
             except* StoreError as group:  # from the first reads: later failures go to their callers
-                raise StartError(str(_first(group))) from None
+                failure = _first(group)
             finally:
                 self._stop = trio.Event()  # a stop ends one run, not the next as well
                 await self._assembly.aclose()
                 await exporters.aclose()
+            if failure is not None:  # raised in `except*`, Python before 3.11.4 would wrap it in a group
+                raise StartError(str(failure))
 
 
 def _check_parts(settings: object, tools: object, services: object, engine: object) -> None:

@@ -134,10 +134,13 @@ def command(config: Path | None, verbose: bool, **flags: Any) -> None:
     log_to_stderr(loaded.settings.log_format, verbose=verbose)
     for warning in loaded.warnings:
         log.warning("%s", warning)
+    failure = None
     try:
         trio.run(_serve, CommandServer(_hiding_own_files(_with_unix_socket(loaded.settings), config), loaded.sources))
     except* StartError as group:
-        raise Failure(with_advice_to_stop(name_sources(str(group.exceptions[0]), loaded))) from None
+        failure = group.exceptions[0]
+    if failure is not None:  # raised in `except*`, Python before 3.11.4 would wrap it in a group
+        raise Failure(with_advice_to_stop(name_sources(str(failure), loaded)))
 
 
 def _with_unix_socket(settings: Settings) -> Settings:
