@@ -93,8 +93,10 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         # Click would turn both into status 1, which here means that a run failed.
         try:
-            result = super().invoke(ctx)
-            sys.stdout.flush()
+            try:
+                return super().invoke(ctx)
+            finally:  # most commands end by raising their exit status
+                sys.stdout.flush()
         except click.NoSuchOption as error:
             raise reworded(error) from None
         except (KeyboardInterrupt, click.Abort):
@@ -112,7 +114,6 @@ class _Commands(click.Group):
             if error.filename is None:  # perhaps it is the output that failed
                 _discard_output()
             raise Failure(explain_file_error(error)) from error
-        return result
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
