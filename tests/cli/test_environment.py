@@ -7,6 +7,7 @@ from pathlib import Path
 import jackline.sync
 from tests.acp_serve.editor import Editor
 from tests.cli.user import call, finish, read_until
+from tests.sandbox.helpers import needs_bubblewrap
 
 DONE = {"text": "Done."}
 SHOW = call("bash", command='echo "<$TOKEN$ONLY_A$OPENAI_API_KEY>" >> seen')
@@ -66,6 +67,7 @@ def test_a_run_that_waits_keeps_its_variables_while_other_sessions_leave_memory(
     assert seen(user) == ["<secret-of-b>"]
 
 
+@needs_bubblewrap
 def test_the_sandbox_takes_only_the_callers_language_and_time_zone(user):
     user.plays(call("bash", command='echo "<$TOKEN$TZ>" >> seen'), DONE)
     user.run_with(A | {"TZ": "Asia/Tokyo"}, "ask", "--approve", "auto", "Go")

@@ -45,8 +45,9 @@ async def test_commands_that_are_aborted_together_share_their_looks_at_the_proce
 async def test_a_short_run_does_not_read_the_processes_of_other_commands(bench, monkeypatch):
     (other,) = pids((await bench.call("bash", command="sleep 100 & echo pid=$!")).text)
     read = environments_read(monkeypatch)
-    await short_run(bench)
-    assert read and other not in read and is_alive(other)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as stranger:
+        await short_run(bench)
+    assert str(stranger.pid) in read and other not in read and is_alive(other)
 
 
 async def test_a_short_run_neither_waits_for_nor_reads_a_process_in_its_grace(bench, monkeypatch):

@@ -1,6 +1,5 @@
 import os
 import random
-import shutil
 import subprocess
 from contextlib import suppress
 
@@ -8,6 +7,7 @@ import pytest
 
 from jackline_server import ToolError
 from jackline_server._agent.tools import find
+from tests.support.programs import needs_git
 
 
 async def lines(bench, name, **arguments):
@@ -33,9 +33,8 @@ def tree(bench):
     return bench
 
 
+@needs_git
 async def test_nested_gitignore_files_mean_what_they_do_to_git(tree):
-    if not shutil.which("git"):
-        pytest.skip("needs git")
     tree.file("lib/.gitignore", b"!build/\n")
     tree.file("lib/build/back.py", b"")
     tree.file("lib/build/out.log", b"")
@@ -92,6 +91,7 @@ async def test_a_glob_may_list_choices_in_braces(tree):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@needs_git
 async def test_random_ignore_rules_leave_out_what_git_leaves_out(bench, seed):
     chance = random.Random(seed)
     names = ["ab", "abc", "b.c", "x.log", "a b", "[a]", "!a"]

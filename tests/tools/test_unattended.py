@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from tests.support.programs import needs_git
+
 CONFLICT = """
 git init -qb main . && echo a >f && git add f && git commit -qm first
 git checkout -qb topic && echo b >f && git commit -qam mine
@@ -39,18 +41,21 @@ def run(request, bench, monkeypatch):
     return run
 
 
+@needs_git
 async def test_a_rebase_goes_on_after_a_conflict(run):
     assert "CONFLICT" in (await run(CONFLICT)).text
     result = await run("git rebase --continue && git rebase -i main && git log --format=%s")
     assert result.text.endswith("mine\ntheirs\nfirst\n[Exit status 0]")
 
 
+@needs_git
 async def test_a_commit_without_a_message_fails_and_a_command_can_name_its_own_editor(run):
     result = await run("git init -q . && LC_ALL=C git commit --allow-empty")
     assert result.is_error and "empty commit message" in result.text
     assert not (await run("GIT_EDITOR='echo words >' git commit --allow-empty")).is_error
 
 
+@needs_git
 async def test_git_asks_for_no_password(run):
     result = await run(r"printf 'protocol=https\nhost=example.invalid\n' | git credential fill")
     assert result.is_error and "terminal prompts disabled" in result.text

@@ -9,6 +9,7 @@ import trio
 
 from jackline import tool
 from tests.agent.helpers import entries, question, refusal
+from tests.support.programs import needs_git
 
 from .helpers import WAIT_FOR_GO, eventually, fill, git, kinds, picture, ran, read, serving, start, write
 
@@ -32,6 +33,7 @@ async def test_tools_and_commands_are_listed_with_diffs(work):
     assert changes["private"].diff == changes["empty/"].diff == ""
 
 
+@needs_git
 async def test_git_applies_the_diffs_in_both_directions(work):
     long = "".join(f"line {n}\n" for n in range(100))
     files = {"crlf": "a\r\nb\r\n", "unended": "a\nb", "binary": bytes(range(256)), "latin": b"caf\xe9\n", "long": long}

@@ -7,6 +7,7 @@ import jackline.sync
 from jackline_testing import ServerThread
 from tests.chat.terminal import Terminal
 from tests.cli.user import call
+from tests.support.programs import needs_git
 
 from .helpers import git
 
@@ -21,6 +22,7 @@ SCRIPT = [
 ]
 
 
+@needs_git
 def test_diff_and_undo(user):
     with ServerThread(SCRIPT, approve="all") as server, jackline.sync.connect(server.url) as client:
         session, at = client.create_session("s"), ("s", "--server", server.url)

@@ -8,6 +8,7 @@ import trio
 
 from jackline_server import Server
 from tests.agent.helpers import entries, question, refusal
+from tests.support.programs import needs_git
 
 from .helpers import WAIT_FOR_GO, eventually, fill, git, kinds, picture, ran, serving, start, write
 from .test_changes import ODD_NAMES
@@ -137,6 +138,7 @@ async def test_two_sessions_write_during_one_step(work, other_writer):
     assert (work / "theirs").exists()
 
 
+@needs_git
 async def test_no_repository_is_touched_and_none_of_its_settings_is_run(work):
     fill(work, {"a": "1\n", "staged": "1\n", "nested/b": "1\r\n", ".gitattributes": "* filter=trap text eol=lf\n"})
     for repository in (work / "nested", work):
