@@ -142,11 +142,11 @@ async def test_queueing_steering_withdrawing_and_aborting(folder):
     async with relayed(folder, [STALL]) as (client, _):
         session = await client.create_session()
         first, second = await session.prompt("One"), await session.prompt("Two")
+        await until(await session.transcript(), lambda state: state["partial"])  # a steer before that is taken at once
         await session.withdraw(await first.steer("Faster"))
         assert (await second.status()).status == "queued"
         await second.abort()
         assert [event.result.stop_reason for event in await all_events(second)] == ["aborted"]
-        await until(await session.transcript(), lambda state: state["partial"])
         await first.abort()
         assert (await first.wait()).stop_reason == "aborted"
         with pytest.raises(jackline.ServerError, match="run_ended"):
