@@ -45,10 +45,15 @@ async function catchUp() {
   if (!response.ok) return alert(messages.message);
   if (chat.status === "submitted" || chat.status === "streaming") return;
   chat.messages = messages;
+  // An answer that waits is all in the history, and its replay would undo a click on Approve that came meanwhile.
+  if (firstUnfinishedStatus() === "waiting") return;
   await chat.resumeStream();
   // The answer may have ended between the two requests, or another may have waited behind it.
-  const unfinished = chat.messages.find((message) => message.metadata && message.metadata.status !== "ended");
-  if (chat.status === "ready" && unfinished?.metadata.status === "running") await catchUp();
+  if (chat.status === "ready" && firstUnfinishedStatus() === "running") await catchUp();
+}
+
+function firstUnfinishedStatus() {
+  return chat.messages.find(({ metadata }) => metadata && metadata.status !== "ended")?.metadata.status;
 }
 
 // `chat.stop()` would only close the request. This ends the run, and the stream then says so.

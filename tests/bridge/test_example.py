@@ -25,6 +25,17 @@ expect.set_options(timeout=20_000)
 
 EXAMPLE = Path(__file__).parents[2] / "examples/use_chat"
 SCRIPT = [calling("bash", command="echo ran >> runs"), {"text": WORDS, "delay": 0.04}]
+# As on a slow link, a resumed stream begins before the user clicks, and its events come afterwards.
+REPLAY_AFTER_A_CLICK = """
+const clicked = new Promise((resolve) => addEventListener("click", () => setTimeout(resolve)));
+const realFetch = fetch;
+window.fetch = async (url, request) => {
+  const response = await realFetch(url, request);
+  if (!url.endsWith("/stream") || !response.body) return response;
+  const events = await response.blob();
+  return new Response(events.stream().pipeThrough(new TransformStream({ start: () => clicked })), response);
+};
+"""
 
 
 @pytest.fixture(scope="module")
@@ -161,7 +172,8 @@ def test_a_tool_is_approved_after_a_reload(visit):
     here = visit(approve="ask")
     here.send()
     expect(here.page.get_by_text("Allow bash?")).to_be_visible()
-    here.page.reload()
+    here.page.add_init_script(REPLAY_AFTER_A_CLICK)
+    here.page.reload(wait_until="networkidle")
     assert not (here.server.work / "runs").exists()
     here.press("Approve")
     here.expect_all_once()
