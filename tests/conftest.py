@@ -11,7 +11,7 @@ pytest_plugins = [f"tests.support.{name}" for name in ("peer", "node", "postgres
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    # Many containers set this. Users' commands have buffered output, and a failed write then shows later.
+    # Many containers turn buffering off, which would hide faults that show only when a command's output is flushed.
     os.environ.pop("PYTHONUNBUFFERED", None)
 
 

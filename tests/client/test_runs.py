@@ -142,7 +142,8 @@ async def test_queueing_steering_withdrawing_and_aborting(folder):
     async with relayed(folder, [STALL]) as (client, _):
         session = await client.create_session()
         first, second = await session.prompt("One"), await session.prompt("Two")
-        await until(await session.transcript(), lambda state: state["partial"])  # a steer before that is taken at once
+        # A steer that comes before the model's call begins is taken at once, and can no longer be withdrawn.
+        await until(await session.transcript(), lambda state: state["partial"])
         await session.withdraw(await first.steer("Faster"))
         assert (await second.status()).status == "queued"
         await second.abort()

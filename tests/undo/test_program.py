@@ -109,8 +109,9 @@ def test_an_undo_that_fails_at_any_point_leaves_all_or_nothing(folder, monkeypat
             done = do(work, "undo", **UNDO)
         assert picture(work) == (after if done["failure"] else before), number
         outcomes.add(done["failure"])
-    # If the failed call was to open up a read-only folder, the change in it fails next, unless root makes it.
-    assert outcomes - {"Permission denied"} == {None, "No space left on device"}
+    # When making a read-only folder writable fails, the write into it is refused too, for anyone but root.
+    refusals = set() if os.getuid() == 0 else {"Permission denied"}
+    assert outcomes == {None, "No space left on device"} | refusals
 
 
 def test_a_file_that_is_edited_while_an_undo_is_cut_off_is_kept_and_the_rest_put_back(folder):
