@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from . import entries as e
 
+_RESTART_NOTICES = ("paused", "resumed", "recovered")
+_CLIENT_NOTICES = ("no_client", "client_lost", "client_back")
+
 
 class Step(e.Record, kw_only=True):
     """A tool call, an answer without one, a failed attempt, a compaction, an undo, or the end of a run with none."""
@@ -127,11 +130,11 @@ class Tracer:
         return Step(number=number, kind="answer", run_id=self._open_run, turn=turn, entry=0, time=self._last_time)
 
     def _notices_for(self, notice: e.Notice) -> dict[str, str]:
-        """A notice about a client is about the first call that has no result, and any other about the latest step."""
-        if notice.kind in ("no_client", "client_lost", "client_back"):
-            for step in self._held:
-                if step.client and not step.result_entry:
-                    return step.notices
+        """A notice about a client or a restart goes to the first call with no result, any other to the latest step."""
+        open_calls = (step for step in self._held if step.kind == "tool" and not step.result_entry)
+        for step in open_calls:
+            if notice.kind in _RESTART_NOTICES or (notice.kind in _CLIENT_NOTICES and step.client):
+                return step.notices
         return self._held[-1].notices if self._held else self._notices
 
     def _count_cut_offs(self, notice: e.Notice) -> None:

@@ -1,6 +1,8 @@
 import hashlib
 import tracemalloc
 
+import pytest
+
 import jackline.sync
 from jackline_journal import CostMeter, Diagnoser, Tracer, read_entries
 from jackline_server import Verification, tool
@@ -47,6 +49,22 @@ def test_an_undo_is_a_step_of_its_own_and_takes_no_turn():
     assert [(step["kind"], step["turn"]) for step in steps] == [("tool", 1), ("answer", 2), ("undo", 2), ("answer", 3)]
     assert lines[4].startswith(f"    3  undo     The user took back the changes that run {run.id} made")
     assert "removed: a.txt | 0.0 s | END complete" in lines[4]
+
+
+@pytest.mark.parametrize("kinds", [["recovered"], ["paused", "resumed"]])
+@pytest.mark.parametrize(("finished", "marked"), [("", "a"), ("a", "b"), ("abc", "c")])
+def test_a_restart_is_noted_on_the_call_that_the_run_had_reached(kinds, finished, marked):
+    calls = [{"id": name, "name": "t", "arguments": {}} for name in "abc"]
+    journal = [
+        {"type": "run_start"},
+        {"type": "assistant", "finish": "tool_calls", "toolCalls": calls},
+        *({"type": "tool_result", "callId": name, "tool": "t", "text": "fine"} for name in finished),
+        *({"type": "notice", "kind": kind, "text": ""} for kind in kinds),
+    ]
+    tracer = Tracer()
+    for entry in read_entries([fields | {"id": n, "runId": "r"} for n, fields in enumerate(journal, 1)]):
+        tracer.feed(entry)
+    assert {step.call_id: list(step.notices) for step in tracer.finish() if step.notices} == {marked: kinds}
 
 
 def test_a_step_is_one_line_and_text_stays_text():
