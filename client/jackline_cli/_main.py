@@ -5,6 +5,8 @@ import importlib
 import io
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -84,36 +86,36 @@ class _Commands(click.Group):
         return names + click.Command.shell_complete(self, ctx, incomplete)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
+        with _documented_statuses(ctx):  # --help and --version print here
             return super().parse_args(ctx, args)
-        except BrokenPipeError:  # --help and --version print here
-            _discard_output()
-            ctx.exit(Exit.CLOSED_PIPE)
 
     def invoke(self, ctx: click.Context) -> object:
-        # Click would turn both into status 1, which here means that a run failed.
-        try:
+        with _documented_statuses(ctx):
             try:
                 return super().invoke(ctx)
+            except click.NoSuchOption as error:
+                raise reworded(error) from None
             finally:  # most commands end by raising their exit status
                 sys.stdout.flush()
-        except click.NoSuchOption as error:
-            raise reworded(error) from None
-        except (KeyboardInterrupt, click.Abort):
-            ctx.exit(Exit.ABORTED)
-        except BaseExceptionGroup as group:
-            if group.subgroup(KeyboardInterrupt) is None:
-                raise
-            ctx.exit(Exit.ABORTED)
-        except BrokenPipeError:
-            _discard_output()
-            ctx.exit(Exit.CLOSED_PIPE)
-        except OSError as error:
-            from jackline_protocol._advice import explain_file_error
 
-            if error.filename is None:  # perhaps it is the output that failed
-                _discard_output()
-            raise Failure(explain_file_error(error)) from error
+
+@contextmanager
+def _documented_statuses(ctx: click.Context) -> Iterator[None]:
+    """Click would turn Ctrl-C and a closed pipe into status 1, which here means that a run failed."""
+    try:
+        yield
+    except (KeyboardInterrupt, click.Abort):
+        ctx.exit(Exit.ABORTED)
+    except BaseExceptionGroup as group:
+        if group.subgroup(KeyboardInterrupt) is None:
+            raise
+        ctx.exit(Exit.ABORTED)
+    except BrokenPipeError:
+        ctx.exit(Exit.CLOSED_PIPE)
+    except OSError as error:
+        from jackline_protocol._advice import explain_file_error
+
+        raise Failure(explain_file_error(error)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -134,9 +136,13 @@ def _jackline() -> None:
         gc.enable()
 
 
-def _discard_output() -> None:
-    """Or the interpreter would try the failed write again as it exits, and complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _discard_unwritable_output() -> None:
+    """Or the interpreter would try the failed write again as it exits, and exit with status 120."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _fill_closed_streams() -> None:
@@ -153,4 +159,9 @@ def main() -> None:
     _fill_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a model writes characters that the locale may lack
-    _jackline(prog_name="jackline", color=False if os.environ.get("NO_COLOR") else None)
+    try:
+        _jackline(prog_name="jackline", color=False if os.environ.get("NO_COLOR") else None)
+    except BrokenPipeError:  # from click's printing of an error
+        sys.exit(Exit.CLOSED_PIPE)
+    finally:
+        _discard_unwritable_output()

@@ -153,8 +153,9 @@ def test_a_closed_pipe_ends_the_command_and_not_the_run(user):
     os.close(reader)
     user.run("ask", "Go", stdout=writer, status=141)
     assert user.run("sessions", stdout=writer, status=141).stderr == ""
+    user.run("ask", "Go", stdout=writer, stderr=writer, status=141)
     os.close(writer)
-    assert [session["status"] for session in sessions(user)] == ["running"]
+    assert [session["status"] for session in sessions(user)] == ["running", "running"]
 
 
 def test_a_full_disk_is_an_error(user):

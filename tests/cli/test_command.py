@@ -62,6 +62,21 @@ def test_help_into_a_closed_pipe(user):
         assert user.run("--help", stdout=pipe, status=141).stderr == ""
 
 
+@pytest.mark.parametrize("args", [["--help"], ["--no-such-flag"], ["trace", "no-such-session"]])
+def test_both_streams_into_a_closed_pipe(user, args):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        user.run(*args, stdout=pipe, stderr=pipe, status=141)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("flag", ["--help", "--version"])
+def test_help_onto_a_full_disk(user, flag):
+    with open("/dev/full", "w") as full:
+        assert "No space left" in user.run(flag, stdout=full, status=1).stderr
+
+
 def test_version():
     assert invoke("--version").stdout == f"jackline {importlib.metadata.version('jackline')}\n"
 
