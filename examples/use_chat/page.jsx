@@ -23,8 +23,14 @@ const headers = { Authorization: `Bearer ${sessionStorage.token}` };
 const chat = new Chat({
   id,
   transport: new DefaultChatTransport({ api, headers, fetch: patientFetch }),
-  sendAutomaticallyWhen: (state) => hasApproved(state) || hasReplied(state),
-  onFinish: ({ isDisconnect }) => isDisconnect && setTimeout(catchUp),
+  // Other prompts may be queued behind the answer that waits, so it is not always the last message.
+  sendAutomaticallyWhen: () =>
+    unfinished().some((message) => hasApproved({ messages: [message] }) || hasReplied({ messages: [message] })),
+  onFinish: ({ message, isDisconnect, isAbort, isError }) => {
+    // A stream tells of one answer. Others may have been queued behind it, or aborted by its prompt.
+    const isBehind = unfinished().some(({ id, metadata }) => id !== message.id || metadata.status === "running");
+    if (isDisconnect || (isBehind && !isAbort && !isError)) setTimeout(catchUp);
+  },
 });
 
 // Every request to the bridge is safe to repeat: a message's id is its idempotency key.
@@ -47,13 +53,18 @@ async function catchUp() {
   chat.messages = messages;
   // An answer that waits is all in the history, and its replay would undo a click on Approve that came meanwhile.
   if (firstUnfinishedStatus() === "waiting") return;
+  const loaded = chat.messages;
   await chat.resumeStream();
-  // The answer may have ended between the two requests, or another may have waited behind it.
-  if (chat.status === "ready" && firstUnfinishedStatus() === "running") await catchUp();
+  // If nothing was replayed, the answer ended between the two requests.
+  if (chat.messages === loaded && chat.status === "ready" && firstUnfinishedStatus() === "running") await catchUp();
+}
+
+function unfinished() {
+  return chat.messages.filter(({ metadata }) => metadata && metadata.status !== "ended");
 }
 
 function firstUnfinishedStatus() {
-  return chat.messages.find(({ metadata }) => metadata && metadata.status !== "ended")?.metadata.status;
+  return unfinished()[0]?.metadata.status;
 }
 
 // `chat.stop()` would only close the request. This ends the run, and the stream then says so.
@@ -133,7 +144,7 @@ function Conversation() {
       <form onSubmit={submitted(chat.sendMessage)}>
         <input name="text" aria-label="Message" placeholder="Message" autoFocus required />
         <button disabled={isBusy}>Send</button>
-        {(isBusy || last?.metadata?.status === "waiting") && <button type="button" onClick={stop}>Stop</button>}
+        {(isBusy || firstUnfinishedStatus() === "waiting") && <button type="button" onClick={stop}>Stop</button>}
         {!isBusy && last?.metadata?.status === "ended" && (
           <button type="button" onClick={() => chat.regenerate({ messageId: last.id })}>Regenerate</button>
         )}

@@ -179,6 +179,35 @@ def test_a_tool_is_approved_after_a_reload(visit):
     here.expect_all_once()
 
 
+@pytest.mark.parametrize(("button", "ends"), [("Approve", ["complete"] * 2), ("Stop", ["aborted"] * 2)])
+def test_a_waiting_answer_with_another_prompt_queued_behind_it(visit, button, ends):
+    here = visit([*SCRIPT, {"text": "The second answer"}], approve="ask")
+    here.send()
+    expect(here.page.get_by_text("Allow bash?")).to_be_visible()
+    with jackline.sync.connect(here.server.url) as client:
+        client.session("c").prompt("Next")
+    here.page.reload(wait_until="networkidle")
+    here.press(button)
+    expect(here.page.get_by_role("button", name="Regenerate")).to_be_visible()
+    assert [end["stopReason"] for end in here.stored("run_end")] == ends
+    if button == "Approve":
+        assert here.page.locator(".text").all_inner_texts() == ["Go", WORDS, "Next", "The second answer"]
+        assert (here.server.work / "runs").read_text() == "ran\n"
+
+
+def test_a_new_message_in_place_of_an_approval(visit):
+    here = visit([calling("bash", command="echo first >> runs"), *SCRIPT], approve="ask")
+    here.send()
+    expect(here.page.get_by_text("Allow bash?")).to_be_visible()
+    here.send()
+    expect(here.page.locator("legend")).to_have_count(2)
+    expect(here.page.locator("article").first.locator("+ article")).to_contain_text("Stopped.")
+    here.press("Approve")
+    expect(here.page.get_by_role("button", name="Regenerate")).to_be_visible()
+    expect(here.page.get_by_role("button", name="Stop")).to_be_hidden()
+    assert (here.server.work / "runs").read_text() == "ran\n"
+
+
 def test_stop_ends_the_run_and_the_page_has_what_was_stored(visit):
     here = visit([SCRIPT[0], ENDLESS])
     here.send()
